@@ -1,0 +1,1 @@
+"""A Kubernetes controller framework for asyncio, and queries over OCM component graphs."""

@@ -1,0 +1,197 @@
+"""Typed Kubernetes objects: the base models, and how a kind is addressed on the wire."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+Json = dict[str, Any]
+
+
+class Key(NamedTuple):
+    """Where an object is. The namespace is empty for a cluster-scoped object."""
+
+    namespace: str
+    name: str
+
+    def sibling(self, name: str) -> "Key":
+        """The key of another object in the same namespace."""
+        return Key(self.namespace, name)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceType:
+    """One version of one kind, as the API server serves it."""
+
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+class Model(BaseModel):
+    """Base of everything on the wire: snake_case in Python, camelCase in JSON.
+
+    A docstring under a field becomes its description in the CRD.
+    """
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        validate_by_alias=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def to_json(self) -> Json:
+        """The wire form. Fields that are None are left out; nulls inside plain dicts stay."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class LocalRef(Model):
+    """Names an object in the same namespace."""
+
+    name: str = Field(min_length=1)
+    """Name of the object."""
+
+
+class OwnerReference(Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+
+class ObjectMeta(Model):
+    name: str = ""
+    generate_name: str | None = None
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: list[str] = Field(default_factory=list)
+    owner_references: list[OwnerReference] = Field(default_factory=list)
+
+
+class Condition(Model):
+    """One aspect of the object's state."""
+
+    type: str = Field(max_length=316)
+    """Name of the aspect, in CamelCase."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str = Field(min_length=1, max_length=1024)
+    """Why, in CamelCase, for programs."""
+    message: str = Field(default="", max_length=32768)
+    """Why, for people."""
+    observed_generation: int | None = Field(default=None, ge=0)
+    """The generation that the condition describes."""
+    last_transition_time: datetime
+    """When `status` last changed."""
+
+
+class Status(Model):
+    """Base of every status."""
+
+    # kstatus reads an absent value as current, so an unseen object says -1.
+    observed_generation: int = -1
+    """The last generation that the controller acted on; -1 before the first."""
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """The object's state, one entry for each type."""
+
+    def condition(self, type: str) -> Condition | None:
+        return next((found for found in self.conditions if found.type == type), None)
+
+    def is_true(self, type: str) -> bool:
+        found = self.condition(type)
+        return found is not None and found.status == "True"
+
+
+def _plural_of(kind: str) -> str:
+    word = kind.lower()
+    if word.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{word}es"
+    if word.endswith("y") and word[-2:-1] not in "aeiou":
+        return f"{word[:-1]}ies"
+    return f"{word}s"
+
+
+class Object(Model):
+    """A kind. Subclass with `api_version=`; `kind` defaults to the class name.
+
+    `plural` defaults to the English plural of the kind, and `namespaced` to true.
+    """
+
+    resource_type: ClassVar[ResourceType]
+
+    metadata: ObjectMeta = Field(default_factory=ObjectMeta)
+
+    def __init_subclass__(
+        cls,
+        *,
+        api_version: str | None = None,
+        kind: str | None = None,
+        plural: str | None = None,
+        namespaced: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+        if api_version is not None:
+            group, _, version = api_version.rpartition("/")
+            kind = kind or cls.__name__
+            plural = plural or _plural_of(kind)
+            cls.resource_type = ResourceType(group, version, kind, plural, namespaced)
+
+    @classmethod
+    def from_json(cls, document: Json) -> Self:
+        return cls.model_validate(document)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    def to_json(self) -> Json:
+        """The wire form, with `apiVersion` and `kind`, and only the metadata that is set."""
+        body = super().to_json()
+        body["metadata"] = {name: value for name, value in body["metadata"].items() if value}
+        served = self.resource_type
+        return {"apiVersion": served.api_version, "kind": served.kind, **body}
+
+
+SpecT = TypeVar("SpecT", bound=Model)
+StatusT = TypeVar("StatusT", bound=Status)
+ObjectT = TypeVar("ObjectT", bound=Object)
+
+
+class Resource(Object, Generic[SpecT, StatusT]):
+    """A kind with a spec and a status. Every field of the status needs a default."""
+
+    spec: SpecT
+    status: StatusT = Field(default={}, validate_default=True)  # type: ignore[assignment]
