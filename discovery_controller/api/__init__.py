@@ -1,0 +1,55 @@
+"""Our kinds as pydantic models. The CRDs in manifests/crds are generated from them."""
+
+from discovery_controller.api.common import ConfigRef
+from discovery_controller.api.component import (
+    Component,
+    ComponentDigest,
+    ComponentInfo,
+    ComponentSpec,
+    ComponentStatus,
+    SecretRef,
+    Verification,
+)
+from discovery_controller.api.discovery import (
+    Counts,
+    Discovery,
+    DiscoverySpec,
+    DiscoveryStatus,
+    Extract,
+    Query,
+    Root,
+    Selector,
+    Summary,
+)
+from discovery_controller.api.refresh_request import (
+    RefreshRequest,
+    RefreshRequestSpec,
+    RefreshRequestStatus,
+)
+from discovery_controller.api.repository import Repository, RepositorySpec, RepositoryStatus
+
+__all__ = [
+    "Component",
+    "ComponentDigest",
+    "ComponentInfo",
+    "ComponentSpec",
+    "ComponentStatus",
+    "ConfigRef",
+    "Counts",
+    "Discovery",
+    "DiscoverySpec",
+    "DiscoveryStatus",
+    "Extract",
+    "Query",
+    "RefreshRequest",
+    "RefreshRequestSpec",
+    "RefreshRequestStatus",
+    "Repository",
+    "RepositorySpec",
+    "RepositoryStatus",
+    "Root",
+    "SecretRef",
+    "Selector",
+    "Summary",
+    "Verification",
+]

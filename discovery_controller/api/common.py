@@ -1,0 +1,68 @@
+"""What Repository, Component and Discovery share: configuration references and suspension."""
+
+from datetime import timedelta
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+
+from discovery_controller.formats.duration import format_duration, parse_duration
+from discovery_controller.formats.errors import FormatError
+from discovery_controller.runtime.crd_markers import Rule
+from discovery_controller.runtime.resource import Model, Status
+
+DELIVERY_API_VERSION = "delivery.ocm.software/v1alpha1"
+LIFECYCLE_API_VERSION = "lifecycle.discovery-controller.dev/v1alpha1"
+
+
+def _read_duration(value: object) -> object:
+    try:
+        return parse_duration(value) if isinstance(value, str) else value
+    except FormatError as error:
+        raise ValueError(str(error)) from error
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_read_duration),
+    PlainSerializer(format_duration, when_used="json"),
+    WithJsonSchema({"type": "string", "maxLength": 64}),
+    Rule("duration(self) >= duration('0s')", "must be a duration such as 30s, 10m or 1h30m"),
+]
+
+
+class ConfigRef(Model):
+    """A source of OCM configuration."""
+
+    crd_rules: ClassVar = (
+        Rule(
+            "self.kind in ['Secret', 'ConfigMap']"
+            " ? !has(self.apiVersion) || self.apiVersion in ['', 'v1']"
+            " : self.kind in ['Repository', 'Component', 'Resource']"
+            f" && has(self.apiVersion) && self.apiVersion == '{DELIVERY_API_VERSION}'",
+            "must be a Secret or ConfigMap (apiVersion v1 or none), or a Repository, Component or"
+            f" Resource with apiVersion {DELIVERY_API_VERSION}",
+        ),
+    )
+
+    api_version: str | None = Field(default=None, max_length=317)
+    """`v1` or none for a Secret or ConfigMap, otherwise `delivery.ocm.software/v1alpha1`."""
+    kind: str = Field(max_length=63)
+    """Secret or ConfigMap; or an OCM object, which stands for the entries that it propagates."""
+    name: str
+    """Name of the source."""
+    namespace: str | None = None
+    """Defaults to this object's. Others need the controller's `--allow-cross-namespace-refs`."""
+    policy: Literal["Propagate", "DoNotPropagate"] = "Propagate"
+    """Whether objects that refer to this one inherit the entry."""
+
+
+class ConfiguredSpec(Model):
+    ocm_config: list[ConfigRef] | None = None
+    """Credentials, resolvers and HTTP settings, in order. If empty, the parent's are inherited."""
+    suspend: bool | None = None
+    """Stops reconciling and leaves the status as it is."""
+
+
+class ConfiguredStatus(Status):
+    effective_ocm_config: list[ConfigRef] | None = Field(default=None, alias="effectiveOCMConfig")
+    """The Secrets and ConfigMaps in use, after inheritance."""
