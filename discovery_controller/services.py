@@ -1,0 +1,31 @@
+"""What one process shares among its reconcilers and its aggregated API."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from discovery_controller.ocm.repositories import Repositories
+    from discovery_controller.pipeline import Pipeline
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """The flags of `run` that reconcilers act on, with the same names and defaults."""
+
+    workers: int = 8
+    namespace: str | None = None
+    watch_label_selector: str | None = None
+    resolver_cache_ttl: timedelta = timedelta(minutes=30)
+    allow_cross_namespace_refs: bool = False
+    allow_local_paths: bool = False
+    default_service_account: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """Given to the manager with `provide`, and taken from it with `require(Services)`."""
+
+    settings: Settings
+    repositories: "Repositories"
+    pipeline: "Pipeline"
