@@ -1,0 +1,121 @@
+"""YAML and JSON as Go's Kubernetes and OCM tools read them, within limits.
+
+Every result is made of JSON values alone (string keys, finite numbers, integers of at most 64
+bits), nests at most `MAX_DEPTH` deep and shares no list or dict. Reading gives way to other
+threads throughout, so a worker thread can parse a large file beside the event loop.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import orjson
+import yaml
+
+from discovery_controller.formats.errors import FormatError, LimitError
+from discovery_controller.formats.scalars import json_number, resolve_plain
+from discovery_controller.formats.text import clean_text, decode_text
+from discovery_controller.formats.yaml_events import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    Outline,
+    read_documents,
+    read_outlines,
+)
+
+
+class _Source:
+    """The text of a file. Lines are only wanted for errors, so they are found on first use."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def outlines(self) -> dict[int, Outline]:
+        return {outline.line: outline for outline in read_outlines(self._text)}
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One document of a file. `number` counts the documents that are not empty, from 1."""
+
+    value: Any = field(repr=False)
+    number: int
+    line: int
+    _source: _Source = field(repr=False, compare=False)
+
+    def line_of(self, path: Iterable[str | int]) -> int:
+        """Return the line of a key path like ("spec", "ports", 0), or of as much as exists."""
+        outline = self._source.outlines.get(self.line, Outline(self.line))
+        for step in path:
+            if step not in outline.members:
+                break
+            outline = outline.members[step]
+        return outline.line
+
+
+def load_documents(data: bytes | str) -> list[Document]:
+    """Read every document that is not empty, or raise `FormatError`."""
+    text = clean_text(data) if isinstance(data, str) else decode_text(data)
+    source = _Source(text)
+    found = [(value, line) for value, line in _read(text) if value is not None]
+    return [Document(value, number, line, source) for number, (value, line) in enumerate(found, 1)]
+
+
+def load_yaml(data: bytes | str) -> Any:
+    """Read a file of one document; an empty file gives None. Raises `FormatError`."""
+    documents = load_documents(data)
+    if len(documents) > 1:
+        raise FormatError("a second document begins here, but one is expected", documents[1].line)
+    return documents[0].value if documents else None
+
+
+def _read(text: str) -> list[tuple[Any, int]]:
+    content = text.lstrip(" \t\n")
+    if content.startswith(("{", "[")):
+        try:
+            value = orjson.loads(content)
+        except orjson.JSONDecodeError as error:
+            if "depth" in error.msg or "recursion" in error.msg:
+                raise LimitError(TOO_DEEP) from None
+            # Otherwise it may be YAML in flow style.
+        else:
+            _settle_json(value, 1)
+            return [(value, text.count("\n", 0, len(text) - len(content)) + 1)]
+    return read_documents(text)
+
+
+def _settle_json(collection: Any, depth: int) -> None:
+    """Give parsed JSON the depth limit and the numbers that it would have had as YAML."""
+    if depth > MAX_DEPTH:
+        raise LimitError(TOO_DEEP)
+    for key, value in collection.items() if type(collection) is dict else enumerate(collection):
+        kind = type(value)
+        if kind is dict or kind is list:
+            _settle_json(value, depth + 1)
+        elif kind is float:
+            collection[key] = json_number(value)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML quotes what it would misread itself; this adds what Go would.
+        style = None
+        if not isinstance(resolve_plain(text), str) or any(c in text for c in "\x85\u2028\u2029"):
+            style = '"'
+        elif "\n" in text:
+            style = "|"
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
+
+
+def dump_yaml(value: Any) -> str:
+    """Write JSON values, keys in their order, so that Go, PyYAML and we all read them back."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)

@@ -1,0 +1,244 @@
+"""Builds JSON values from libyaml's event stream.
+
+PyYAML's composer recurses in C, so deep input overflows the stack, and it holds the GIL for a
+whole document. The event parser does neither, and skipping the node tree is several times faster.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from yaml import MarkedYAMLError, YAMLError
+from yaml._yaml import CParser
+from yaml.events import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+from yaml.reader import ReaderError
+
+from discovery_controller.formats.errors import FormatError, LimitError
+from discovery_controller.formats.scalars import (
+    json_number,
+    resolve_plain,
+    resolve_tagged,
+    scalar_text,
+)
+from discovery_controller.formats.sizes import MIB, format_size
+
+MAX_DEPTH = 200
+MAX_ALIAS_VALUES = 400_000
+MAX_ALIAS_TEXT = 16 * MIB
+TOO_DEEP = f"nesting is deeper than the limit of {MAX_DEPTH} levels"
+
+# libyaml compares each %TAG directive with all before it and copies its prefix at every use.
+_MAX_TAG_DIRECTIVES = 100
+_LINE_BREAKS = "\n\x85\u2028\u2029"
+_TAG_DIRECTIVE = re.compile(f"(?<![^{_LINE_BREAKS}])%TAG[ \t][^{_LINE_BREAKS}]*")
+_MAX_TAG_DIRECTIVE_LENGTH = 1024
+
+# What the open collection expects next, when that is not the value of a string key.
+_ITEM, _KEY, _MERGE, _UNSEEN = object(), object(), object(), object()
+
+
+def read_documents(text: str) -> list[tuple[Any, int]]:
+    """Return the value and first line of each document, the empty ones included."""
+    _check_directives(text)
+    try:
+        parser = CParser(text)
+        builder = _Builder(parser)
+        documents = []
+        while (event := parser.get_event()) is not None:
+            if type(event) is DocumentStartEvent:
+                line = _line(parser.peek_event())
+                documents.append((builder.read_document(), line))
+    except (YAMLError, UnicodeError) as error:
+        failure = _describe(error, text)
+    else:
+        return documents
+    # Raised out here so that it carries no link to an exception that holds the input.
+    raise failure
+
+
+class _Builder:
+    def __init__(self, parser: CParser) -> None:
+        self._parser = parser
+        self._anchors: dict[str, Any] = {}
+        # Keys and many values repeat: resolve each spelling once and share the string.
+        self._plain: dict[str, Any] = {}
+        self._alias_values = 0
+        self._alias_text = 0
+
+    def read_document(self) -> Any:
+        # One loop over local names, because it runs once for every token of the file.
+        next_event = self._parser.get_event
+        plain = self._plain
+        anchors = self._anchors = {}
+        document: list[Any] = []
+        collection: Any = document
+        slot: Any = _ITEM
+        outer: list[tuple[Any, Any, str | None]] = []
+        event: Any = None
+        try:
+            while True:
+                event = next_event()
+                kind = type(event)
+                if kind is ScalarEvent:
+                    value = event.value
+                    if event.tag is not None:
+                        value = resolve_tagged(event.tag, value)
+                    elif not event.style:
+                        text = value
+                        value = plain.get(text, _UNSEEN)
+                        if value is _UNSEEN:
+                            if text == "<<" and slot is _KEY:
+                                slot = _MERGE
+                                continue
+                            value = resolve_plain(text)
+                            if text != "<<":
+                                plain[text] = value
+                    if event.anchor is not None:
+                        anchors[event.anchor] = value
+                elif kind is MappingStartEvent or kind is SequenceStartEvent:
+                    if len(outer) == MAX_DEPTH:
+                        raise LimitError(TOO_DEEP)
+                    outer.append((collection, slot, event.anchor))
+                    if event.anchor is not None:
+                        anchors.pop(event.anchor, None)
+                    collection, slot = ({}, _KEY) if kind is MappingStartEvent else ([], _ITEM)
+                    continue
+                elif kind is MappingEndEvent or kind is SequenceEndEvent:
+                    value = collection
+                    collection, slot, anchor = outer.pop()
+                    if anchor is not None:
+                        anchors.setdefault(anchor, value)
+                elif kind is AliasEvent:
+                    value = self._expand(event.anchor, len(outer))
+                else:
+                    return document[0]
+
+                if slot is _KEY:
+                    slot = value if type(value) is str else _key_text(value)
+                    continue
+                if type(value) is float:
+                    value = json_number(value)
+                if slot is _ITEM:
+                    collection.append(value)
+                    continue
+                if slot is _MERGE:
+                    _merge(collection, value)
+                else:
+                    collection[slot] = value
+                slot = _KEY
+        except FormatError as error:
+            raise type(error)(error.problem, _line(event)) from None
+
+    def _expand(self, anchor: str, depth: int) -> Any:
+        if anchor not in self._anchors:
+            raise FormatError(
+                "an alias names no finished anchor; quote a value that begins with '*'"
+            )
+        return self._copy(self._anchors[anchor], depth)
+
+    def _copy(self, value: Any, depth: int) -> Any:
+        """Copy, so that the limits see the expanded size and no caller meets a shared object."""
+        self._alias_values += 1
+        if self._alias_values > MAX_ALIAS_VALUES:
+            raise LimitError(f"aliases expand past the limit of {MAX_ALIAS_VALUES:,} values")
+        kind = type(value)
+        if kind is str:
+            self._alias_text += len(value)
+            if self._alias_text > MAX_ALIAS_TEXT:
+                raise LimitError(f"aliases expand past the limit of {format_size(MAX_ALIAS_TEXT)}")
+        if kind is not dict and kind is not list:
+            return value
+        if depth == MAX_DEPTH:
+            raise LimitError(TOO_DEEP)
+        copy, depth = self._copy, depth + 1
+        if kind is list:
+            return [copy(item, depth) for item in value]
+        return {copy(key, depth): copy(item, depth) for key, item in value.items()}
+
+
+def _key_text(value: Any) -> str:
+    if value is None:
+        raise FormatError("a key is empty or null; quote it")
+    if isinstance(value, dict | list):
+        raise FormatError("a key is a list or a mapping; quote text that begins with '{' or '['")
+    return scalar_text(value)
+
+
+def _merge(mapping: dict[str, Any], value: Any) -> None:
+    """Apply `<<` where it stands: as in Go, it also replaces keys written above it."""
+    for source in reversed(value) if isinstance(value, list) else (value,):
+        if not isinstance(source, dict):
+            raise FormatError("the merge key '<<' needs a mapping or a list of mappings")
+        mapping.update(source)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _check_directives(text: str) -> None:
+    if "%TAG" not in text:
+        return
+    for count, directive in enumerate(_TAG_DIRECTIVE.finditer(text), 1):
+        if count > _MAX_TAG_DIRECTIVES or len(directive[0]) > _MAX_TAG_DIRECTIVE_LENGTH:
+            raise LimitError(
+                f"%TAG directives are past the limit of {_MAX_TAG_DIRECTIVES}, "
+                f"each of {_MAX_TAG_DIRECTIVE_LENGTH:,} characters"
+            )
+
+
+def _describe(error: Exception, text: str) -> FormatError:
+    """Translate a parser error. libyaml's own phrases are constants and quote nothing."""
+    if isinstance(error, ReaderError):
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        return FormatError(f"invalid YAML: {error.reason}", line)
+    if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
+        return FormatError("invalid YAML: the text holds a malformed Unicode character")
+    mark = error.problem_mark
+    problem = f"invalid YAML: {error.problem}"
+    if error.context and error.context_mark and error.context_mark.line != mark.line:
+        problem += f" {error.context} that begins on line {error.context_mark.line + 1}"
+    lines = text.split("\n", mark.line + 1)
+    if mark.line < len(lines) and lines[mark.line].lstrip(" ").startswith("\t"):
+        problem += "; indent with spaces, not tabs"
+    return FormatError(problem, mark.line + 1)
+
+
+@dataclass(slots=True)
+class Outline:
+    """Where a value stands in the text, and its members by key or index."""
+
+    line: int
+    members: dict[str | int, "Outline"] = field(default_factory=dict)
+
+
+def read_outlines(text: str) -> list[Outline]:
+    """Return the outline of each document of a text that has already passed the limits."""
+    events: Iterator[Any] = iter(CParser(text).get_event, None)
+    try:
+        return [_outline(next(events), events) for e in events if type(e) is DocumentStartEvent]
+    except YAMLError:
+        return []  # Some JSON is not YAML, such as a string with an escaped surrogate pair.
+
+
+def _outline(start: Any, events: Iterator[Any]) -> Outline:
+    outline = Outline(_line(start))
+    if type(start) is SequenceStartEvent:
+        while type(event := next(events)) is not SequenceEndEvent:
+            outline.members[len(outline.members)] = _outline(event, events)
+    elif type(start) is MappingStartEvent:
+        while type(key := next(events)) is not MappingEndEvent:
+            member = _outline(next(events), events)
+            member.line = _line(key)
+            if type(key) is ScalarEvent:
+                outline.members[key.value] = member
+    return outline

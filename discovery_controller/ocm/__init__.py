@@ -1,0 +1,1 @@
+"""The Open Component Model: descriptors, their digests and signatures, config and repositories."""
