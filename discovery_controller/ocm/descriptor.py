@@ -40,7 +40,7 @@ class Reference:
         return has_digest(self.document)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Descriptor:
     """One component version. Instances are shared through the cache: never mutate their dicts."""
 

@@ -1,0 +1,105 @@
+"""Docker's `config.json`, which is also what a pull Secret holds."""
+
+import base64
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from discovery_controller.ocm.config.credential_helper import CredentialHelper, is_helper_name
+from discovery_controller.ocm.config.credentials import Credentials, read_secret
+from discovery_controller.ocm.config.globs import has_prefix
+from discovery_controller.ocm.config.node import Node
+from discovery_controller.ocm.errors import ConfigError
+from discovery_controller.ocm.repository_spec import OciSpec
+
+_DOCKER_HUB = "index.docker.io"
+_DOCKER_HUB_ALIASES = ("docker.io", "registry-1.docker.io")
+_DOCKER_HUB_SERVER = f"https://{_DOCKER_HUB}/v1/"
+
+
+class _Login(NamedTuple):
+    path: str
+    credentials: Credentials
+
+
+@dataclass(frozen=True, slots=True)
+class DockerConfig:
+    logins: dict[str, list[_Login]] = field(repr=False)
+    helpers: dict[str, CredentialHelper] = field(repr=False)
+    store: CredentialHelper | None = field(repr=False)
+
+    def stored_credentials(self, spec: OciSpec) -> Credentials | None:
+        """Look in `auths`. A key's path only chooses among several accounts on one host."""
+        for server in _servers(spec):
+            if logins := [login for login in self.logins.get(server, ()) if login.credentials]:
+                return max(logins, key=lambda login: _fit(login.path, spec)).credentials
+        return None
+
+    def may_run_helper(self, spec: OciSpec) -> bool:
+        return self.store is not None or any(server in self.helpers for server in _servers(spec))
+
+    def helper_credentials(self, spec: OciSpec) -> Credentials | None:
+        """Ask the credential helper for this registry. Blocks while the program runs."""
+        for server in _servers(spec):
+            if (helper := self.helpers.get(server, self.store)) is None:
+                continue
+            try:
+                credentials = helper.get(_DOCKER_HUB_SERVER if server == _DOCKER_HUB else server)
+            except ConfigError:
+                # A broken keychain must not bar the registries that nobody logged in to.
+                if server in self.helpers or server in self.logins:
+                    raise
+                continue
+            if credentials:
+                return credentials
+        return None
+
+
+def parse_docker_config(node: Node, *, use_helpers: bool) -> DockerConfig:
+    logins: dict[str, list[_Login]] = {}
+    for key, entry in node["auths"].entries():
+        server, path = _split_key(key)
+        logins.setdefault(server, []).append(_Login(path, _credentials(entry)))
+    if not use_helpers:
+        return DockerConfig(logins, {}, None)
+    named = node["credHelpers"].entries()
+    helpers = {_split_key(key)[0]: _helper(name) for key, name in named if name.value}
+    store = node["credsStore"]
+    return DockerConfig(logins, helpers, _helper(store) if store.value else None)
+
+
+def _servers(spec: OciSpec) -> list[str]:
+    """Return the keys to look up, in Go's order: the bare host comes first."""
+    host = _split_key(OciSpec(spec.host).authority)[0]
+    return [host] if spec.port is None else [host, spec.authority]
+
+
+def _fit(path: str, spec: OciSpec) -> int:
+    return len(path) if has_prefix(spec.prefix, path) else -1
+
+
+def _split_key(key: str) -> tuple[str, str]:
+    server, _, path = key.strip().rpartition("://")[2].partition("/")
+    server = server.lower()
+    return _DOCKER_HUB if server in _DOCKER_HUB_ALIASES else server, path.strip("/")
+
+
+def _credentials(entry: Node) -> Credentials:
+    username, password = read_secret(entry["username"]), read_secret(entry["password"])
+    # `base64` wraps its output at 76 columns, and some tools leave the padding out.
+    if auth := "".join(entry["auth"].text().split()).rstrip("="):
+        try:
+            pair = base64.b64decode(auth + "=" * (-len(auth) % 4), validate=True).decode()
+        except ValueError:
+            pair = ""
+        username, colon, password = pair.rstrip("\r\n\0").partition(":")
+        if not colon:
+            raise entry["auth"].error("must be the base64 of USER:PASSWORD")
+    return Credentials(
+        username, password, read_secret(entry["registrytoken"]), read_secret(entry["identitytoken"])
+    )
+
+
+def _helper(node: Node) -> CredentialHelper:
+    if not is_helper_name(node.text()):
+        raise node.error("must be what follows 'docker-credential-' in the name of a program")
+    return CredentialHelper(node.text())

@@ -1,0 +1,57 @@
+"""The loaded configuration, and the questions that repository access asks of it."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from discovery_controller.ocm.config.credentials import Consumer, Credentials, best_credentials
+from discovery_controller.ocm.config.docker import DockerConfig
+from discovery_controller.ocm.config.http import HttpConfig, HttpSettings
+from discovery_controller.ocm.config.resolvers import Resolvers
+from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OcmConfig:
+    """Made by `parse_config`. `OcmConfig()` is anonymous, with no resolvers and default timeouts."""
+
+    consumers: tuple[Consumer, ...] = ()
+    docker_configs: tuple[DockerConfig, ...] = ()
+    resolvers: Resolvers = field(default_factory=Resolvers)
+    http: HttpConfig = field(default_factory=HttpConfig)
+
+    def credentials_for(self, spec: OciSpec) -> Credentials | None:
+        """Return the credentials written in the config itself, without asking any helper."""
+        stored = (docker.stored_credentials(spec) for docker in reversed(self.docker_configs))
+        return best_credentials(self.consumers, spec) or next(filter(None, stored), None)
+
+    async def find_credentials(self, spec: OciSpec) -> Credentials | None:
+        """Like `credentials_for`, but also ask credential helpers, which can raise `ConfigError`.
+
+        Only a Docker config read from a local file has helpers; without one this never waits.
+        """
+        if credentials := best_credentials(self.consumers, spec):
+            return credentials
+        for docker in reversed(self.docker_configs):
+            if docker.may_run_helper(spec):
+                credentials = await asyncio.to_thread(docker.helper_credentials, spec)
+            if credentials := credentials or docker.stored_credentials(spec):
+                return credentials
+        return None
+
+    def http_for(self, host: str, port: int | None) -> HttpSettings:
+        return self.http.settings_for(host, port)
+
+    def repositories_for(
+        self, base: RepositorySpec, name: str, version: str | None
+    ) -> list[RepositorySpec]:
+        """Return the repositories to try, in order; with no version, those to list together.
+
+        Only "not found" moves on to the next one. The list is never empty.
+        """
+        return self.resolvers.repositories_for(base, name, version)
+
+    @cached_property
+    def resolver_fingerprint(self) -> str:
+        """A hash of the resolver rules alone: rotating a credential leaves it as it is."""
+        return self.resolvers.fingerprint()
