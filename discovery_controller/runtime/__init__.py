@@ -1,1 +1,113 @@
-"""The controller runtime."""
+"""A Kubernetes controller runtime for asyncio. The names in `__all__` are the public API."""
+
+from discovery_controller.runtime.backoff import Backoff
+from discovery_controller.runtime.cache import Cache
+from discovery_controller.runtime.client import Client
+from discovery_controller.runtime.cluster_config import ClusterConfig
+from discovery_controller.runtime.conditions import remove_condition, report_kstatus, set_condition
+from discovery_controller.runtime.context import Context
+from discovery_controller.runtime.controller import Builder, Controller
+from discovery_controller.runtime.core_kinds import ConfigMap, Secret
+from discovery_controller.runtime.crd import crd_for
+from discovery_controller.runtime.crd_markers import Column, CrdOptions, Rule, ScaleSubresource
+from discovery_controller.runtime.crd_schema import CrdError
+from discovery_controller.runtime.election import Election
+from discovery_controller.runtime.endpoint import Endpoint
+from discovery_controller.runtime.errors import (
+    ApiError,
+    ConfigurationError,
+    Conflict,
+    ConnectionFailed,
+    ControllerError,
+    Forbidden,
+    Gone,
+    Invalid,
+    InvalidObject,
+    LeadershipLost,
+    NotFound,
+    NotWatched,
+    ReconcileError,
+    SyncFailed,
+    TerminalError,
+)
+from discovery_controller.runtime.events import Events
+from discovery_controller.runtime.logs import configure_logging
+from discovery_controller.runtime.manager import Manager
+from discovery_controller.runtime.predicates import Change, any_of, changed, generation_changed
+from discovery_controller.runtime.rbac import Permission, policy_rules
+from discovery_controller.runtime.resource import (
+    Condition,
+    Json,
+    Key,
+    LocalRef,
+    Model,
+    Object,
+    ObjectMeta,
+    OwnerReference,
+    Resource,
+    ResourceType,
+    Status,
+)
+from discovery_controller.runtime.result import Result
+from discovery_controller.runtime.store import Index, Projection
+
+__all__ = [
+    "ApiError",
+    "Backoff",
+    "Builder",
+    "Cache",
+    "Change",
+    "Client",
+    "ClusterConfig",
+    "Column",
+    "Condition",
+    "ConfigMap",
+    "ConfigurationError",
+    "Conflict",
+    "ConnectionFailed",
+    "Context",
+    "Controller",
+    "ControllerError",
+    "CrdError",
+    "CrdOptions",
+    "Election",
+    "Endpoint",
+    "Events",
+    "Forbidden",
+    "Gone",
+    "Index",
+    "Invalid",
+    "InvalidObject",
+    "Json",
+    "Key",
+    "LeadershipLost",
+    "LocalRef",
+    "Manager",
+    "Model",
+    "NotFound",
+    "NotWatched",
+    "Object",
+    "ObjectMeta",
+    "OwnerReference",
+    "Permission",
+    "Projection",
+    "ReconcileError",
+    "Resource",
+    "ResourceType",
+    "Result",
+    "Rule",
+    "ScaleSubresource",
+    "Secret",
+    "Status",
+    "SyncFailed",
+    "TerminalError",
+    "any_of",
+    "changed",
+    "configure_logging",
+    "crd_for",
+    "generation_changed",
+    "policy_rules",
+    "remove_condition",
+    "report_kstatus",
+    "set_condition",
+]

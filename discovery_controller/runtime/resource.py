@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+
+from discovery_controller.runtime.errors import ConfigurationError, InvalidObject
 
 Json = dict[str, Any]
 
@@ -166,8 +168,18 @@ class Object(Model):
             cls.resource_type = ResourceType(group, version, kind, plural, namespaced)
 
     @classmethod
-    def from_json(cls, document: Json) -> Self:
-        return cls.model_validate(document)
+    def from_json(cls, document: Json | bytes) -> Self:
+        """Raises InvalidObject, which names the fields at fault but never their values."""
+        try:
+            if isinstance(document, bytes):
+                return cls.model_validate_json(document)
+            return cls.model_validate(document)
+        except ValidationError as error:
+            faults = "; ".join(
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+                for fault in error.errors()[:5]
+            )
+            raise InvalidObject(f"not a valid {cls.__name__}: {faults}") from None
 
     @property
     def key(self) -> Key:
@@ -194,4 +206,12 @@ class Resource(Object, Generic[SpecT, StatusT]):
     """A kind with a spec and a status. Every field of the status needs a default."""
 
     spec: SpecT
-    status: StatusT = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    status: StatusT = Field(default={}, validate_default=True)
+
+
+def resource_type_of(kind: type[Object] | ResourceType) -> ResourceType:
+    if isinstance(kind, ResourceType):
+        return kind
+    if not hasattr(kind, "resource_type"):
+        raise ConfigurationError(f"{kind.__name__} needs `api_version=` in its class statement")
+    return kind.resource_type

@@ -1,0 +1,106 @@
+"""The runtime's exception tree.
+
+ControllerError
+    ConfigurationError   the program, its flags or its kubeconfig are wrong
+    ConnectionFailed     the API server gave no answer
+    ApiError             it refused: NotFound, Conflict, Forbidden, Gone, Invalid
+    InvalidObject        a stored object does not fit its model
+    NotWatched           a cache read of something that no informer holds
+    SyncFailed           a cache did not fill in time
+    LeadershipLost       this replica may no longer write
+    ReconcileError       raised by a reconciler: retried, unless it is a TerminalError
+"""
+
+from datetime import timedelta
+from typing import Any
+
+
+class ControllerError(Exception):
+    """Base of every error that the runtime raises."""
+
+
+class ConfigurationError(ControllerError):
+    """The program, its flags or its kubeconfig are wrong."""
+
+
+class ConnectionFailed(ControllerError):
+    """The API server gave no answer. A write may or may not have happened."""
+
+
+class ApiError(ControllerError):
+    """The API server refused a request. `status` is its Status object, if it sent one."""
+
+    def __init__(self, code: int, message: str, status: dict[str, Any] | None = None) -> None:
+        super().__init__(f"{message} (HTTP {code})")
+        self.code = code
+        self.message = message
+        self.status = status or {}
+
+    @property
+    def reason(self) -> str:
+        return str(self.status.get("reason", ""))
+
+    def has_cause(self, reason: str) -> bool:
+        causes = (self.status.get("details") or {}).get("causes") or ()
+        return any(cause.get("reason") == reason for cause in causes)
+
+
+class Forbidden(ApiError):
+    """HTTP 403."""
+
+
+class NotFound(ApiError):
+    """HTTP 404."""
+
+
+class Conflict(ApiError):
+    """HTTP 409: the object changed since it was read, or already exists."""
+
+
+class Gone(ApiError):
+    """HTTP 410: a resourceVersion or a continue token has expired."""
+
+
+class Invalid(ApiError):
+    """HTTP 422."""
+
+
+_BY_CODE = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Gone, 422: Invalid}
+
+
+def api_error(code: int, status: dict[str, Any], fallback: str) -> ApiError:
+    """The error for a Status object; `fallback` describes it if the Status has no message."""
+    return _BY_CODE.get(code, ApiError)(code, str(status.get("message") or fallback), status)
+
+
+class InvalidObject(ControllerError):
+    """A stored object does not fit its model."""
+
+
+class NotWatched(ControllerError):
+    """A cache read asked for a kind, namespace or index that no informer holds."""
+
+
+class SyncFailed(ControllerError):
+    """A cache did not fill in time."""
+
+
+class LeadershipLost(ControllerError):
+    """The Lease was not renewed in time, so another replica may be writing."""
+
+
+class ReconcileError(ControllerError):
+    """An expected failure, retried with backoff but no sooner than `retry_after`.
+
+    `reason` is CamelCase and becomes the Ready condition's.
+    """
+
+    def __init__(self, reason: str, message: str, *, retry_after: timedelta | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.retry_after = retry_after
+
+
+class TerminalError(ReconcileError):
+    """A failure that no retry can mend. Only a watch event runs the object again."""

@@ -1,0 +1,107 @@
+"""One reconcile of one object: finalizer, the author's function, conditions, status write."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import Counter
+
+from discovery_controller.runtime.context import Context
+from discovery_controller.runtime.controller import Controller, Reconcile
+from discovery_controller.runtime.errors import (
+    Conflict,
+    ControllerError,
+    LeadershipLost,
+    NotFound,
+    ReconcileError,
+)
+from discovery_controller.runtime.resource import Object
+from discovery_controller.runtime.result import Result
+from discovery_controller.runtime.status_writer import StatusWriter
+
+Outcome = Result | ReconcileError
+
+NOTHING_TO_DO = Result.done()
+# Losing a race is routine, so it is neither an error nor a condition.
+_CONFLICT = Result.requeue("Conflict")
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciliation:
+    controller: Controller
+    obj: Object
+    ctx: Context[Any]
+    writer: StatusWriter | None
+    panics: Counter
+    timeouts: Counter
+
+    async def run(self) -> Outcome:
+        try:
+            return await self._steps()
+        except Conflict:
+            return _CONFLICT
+        except NotFound as error:
+            # Usually the object was deleted meanwhile. If not, its /status is not served.
+            if await self.ctx.client.raw(type(self.obj)).find(self.obj.key, metadata_only=True):
+                return ReconcileError(
+                    "ReconcileFailed", f"{error}: does the CRD have the status subresource?"
+                )
+            return NOTHING_TO_DO
+
+    async def _steps(self) -> Outcome:
+        controller, obj, client = self.controller, self.obj, self.ctx.client
+        finalizer, cleanup = controller._finalizer or (None, None)
+        if not obj.terminating:
+            if finalizer is not None:
+                await client.add_finalizer(obj, finalizer)
+            outcome = await self._call(controller._reconcile)
+        elif finalizer is not None and cleanup is not None and finalizer in obj.metadata.finalizers:
+            outcome = await self._call(cleanup)
+            if isinstance(outcome, Result) and outcome.state == "done":
+                if self.writer is not None and len(obj.metadata.finalizers) > 1:
+                    await self.writer.flush()  # Others keep the object, so it is still read.
+                await client.remove_finalizer(obj, finalizer)
+                return NOTHING_TO_DO
+        elif controller._include_terminating:
+            outcome = await self._call(controller._reconcile)
+        else:
+            return NOTHING_TO_DO
+        if self.writer is not None:
+            if controller._report is not None and outcome is not _CONFLICT:
+                controller._report(self.writer.status, obj.metadata.generation, outcome)
+            await self.writer.flush()
+        return outcome
+
+    async def _call(self, function: Reconcile[Any, Any]) -> Outcome:
+        limit = self.controller._timeout
+        deadline = asyncio.timeout(None if limit is None else limit.total_seconds())
+        try:
+            async with deadline:
+                result = await function(self.obj, self.ctx)
+            if not isinstance(result, Result):
+                raise TypeError(f"a reconciler must return a Result, not {result!r}")
+        except ReconcileError as error:
+            return error
+        except Conflict:
+            return _CONFLICT
+        except LeadershipLost:
+            raise
+        except ControllerError as error:
+            return ReconcileError("ReconcileFailed", str(error))
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            # Something it awaited was cancelled. Ending quietly would lose the key.
+            return self._panic("it awaited something that was cancelled")
+        except Exception as error:
+            if deadline.expired():
+                self.timeouts.inc()
+                return ReconcileError("ReconcileTimeout", f"the reconcile took over {limit}")
+            return self._panic(f"{type(error).__name__}: {error}")
+        return result
+
+    def _panic(self, message: str) -> ReconcileError:
+        self.panics.inc()
+        self.ctx.log.exception("unexpected exception")
+        return ReconcileError("ReconcileFailed", message)

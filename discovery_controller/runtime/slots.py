@@ -1,0 +1,52 @@
+"""Worker slots: the bound on reconciles that work at once, not counting those that wait."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Slots:
+    def __init__(self, size: int) -> None:
+        self._free = asyncio.Semaphore(size)
+        self.in_use = 0
+
+    async def take(self) -> "Slot":
+        slot = Slot(self)
+        await slot.acquire()
+        return slot
+
+
+class Slot:
+    """One reconcile's claim. Giving it up twice is harmless."""
+
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self._held = False
+        self._waits = 0
+
+    async def acquire(self) -> None:
+        await self._slots._free.acquire()
+        if self._held:
+            # Another task of the same reconcile got there first.
+            self._slots._free.release()
+        else:
+            self._held = True
+            self._slots.in_use += 1
+
+    def release(self) -> None:
+        if self._held:
+            self._held = False
+            self._slots.in_use -= 1
+            self._slots._free.release()
+
+    @asynccontextmanager
+    async def given_up(self) -> AsyncIterator[None]:
+        self._waits += 1
+        self.release()
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            task = asyncio.current_task()
+            if not self._waits and not (task is not None and task.cancelling()):
+                await self.acquire()

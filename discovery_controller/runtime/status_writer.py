@@ -1,0 +1,105 @@
+"""Writes what a reconcile changed in a status, as one JSON Patch guarded by resourceVersion.
+
+A patch leaves alone the fields that the model or the cache does not hold. It is not a merge
+patch, because the server strips nulls from those.
+"""
+
+from typing import Any
+
+from discovery_controller.runtime.endpoint import Endpoint
+from discovery_controller.runtime.errors import Conflict
+from discovery_controller.runtime.resource import Json, Object, Status
+from discovery_controller.runtime.store import Entry, Projection
+
+_ATTEMPTS = 4
+REMOVE: Any = object()
+
+
+class StatusWriter:
+    def __init__(
+        self, endpoint: Endpoint, projection: Projection, entry: Entry, obj: Object
+    ) -> None:
+        self._obj: Any = obj
+        self.direct_fields: Json = {}
+        self._endpoint = endpoint
+        self._projection = projection
+        self._entry = entry
+        self._metadata = obj.metadata
+        self._written = self.status.to_json()
+        self._own_changes: Json = {}
+
+    @property
+    def status(self) -> Status:
+        """Read from the object each time, as a reconciler may replace it whole."""
+        status: Status = self._obj.status
+        return status
+
+    async def flush(self) -> None:
+        """Raises Conflict if someone else wrote the status, or the object was re-created."""
+        current = self.status.to_json()
+        if current == self._written and not self.direct_fields:
+            return
+        stored = self._stored()
+        changes = self._changes(current, stored or {})
+        if changes:
+            await self._send(_operations(changes, exists=stored is not None), stored)
+        self._own_changes |= changes
+        self._written = current
+        self.direct_fields = {}
+
+    def _stored(self) -> Json | None:
+        status: Json | None = self._entry.json().get("status")
+        if not self._own_changes:
+            return status
+        merged = (status or {}) | self._own_changes
+        return {name: value for name, value in merged.items() if value is not REMOVE}
+
+    def _changes(self, current: Json, stored: Json) -> Json:
+        changes = {
+            name: value
+            for name, value in current.items()
+            if name not in stored or value != self._written.get(name)
+        }
+        changes |= {n: REMOVE for n in self._written if n not in current and n in stored}
+        return changes | self.direct_fields
+
+    async def _send(self, operations: list[Json], stored: Json | None) -> None:
+        key, metadata = self._entry.key, self._metadata
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            # A custom resource's /status ignores the uid, so only this can guard the write.
+            guard = {
+                "op": "replace",
+                "path": "/metadata/resourceVersion",
+                "value": metadata.resource_version,
+            }
+            try:
+                answer = await self._endpoint.patch(
+                    key, [guard, *operations], type="json", subresource="status", metadata_only=True
+                )
+            except Conflict:
+                # An edit to the spec or the metadata is no reason to lose this status.
+                live = self._projection.apply(await self._endpoint.get(key))
+                same = live["metadata"].get("uid") == metadata.uid and live.get("status") == stored
+                if not (same and attempts_left):
+                    raise
+                self._adopt(live["metadata"])
+            else:
+                self._adopt(answer["metadata"])
+                return
+
+    def _adopt(self, live: Json) -> None:
+        # The two go together: a later finalizer write trusts the list as of this version.
+        self._metadata.resource_version = live["resourceVersion"]
+        self._metadata.finalizers = live.get("finalizers") or []
+
+
+def _operations(changes: Json, *, exists: bool) -> list[Json]:
+    operations: list[Json] = [] if exists else [{"op": "add", "path": "/status", "value": {}}]
+    for name, value in changes.items():
+        path = "/status/" + name.replace("~", "~0").replace("/", "~1")
+        if value is REMOVE:
+            # Removing an absent member would fail the whole patch.
+            operations += [{"op": "add", "path": path, "value": 0}, {"op": "remove", "path": path}]
+        else:
+            operations.append({"op": "add", "path": path, "value": value})
+    return operations
