@@ -8,9 +8,6 @@ from discovery_controller.runtime.conditions import remove_condition, report_kst
 from discovery_controller.runtime.context import Context
 from discovery_controller.runtime.controller import Builder, Controller
 from discovery_controller.runtime.core_kinds import ConfigMap, Secret
-from discovery_controller.runtime.crd import crd_for
-from discovery_controller.runtime.crd_markers import Column, CrdOptions, Rule, ScaleSubresource
-from discovery_controller.runtime.crd_schema import CrdError
 from discovery_controller.runtime.election import Election
 from discovery_controller.runtime.endpoint import Endpoint
 from discovery_controller.runtime.errors import (
@@ -59,7 +56,6 @@ __all__ = [
     "Change",
     "Client",
     "ClusterConfig",
-    "Column",
     "Condition",
     "ConfigMap",
     "ConfigurationError",
@@ -68,8 +64,6 @@ __all__ = [
     "Context",
     "Controller",
     "ControllerError",
-    "CrdError",
-    "CrdOptions",
     "Election",
     "Endpoint",
     "Events",
@@ -95,8 +89,6 @@ __all__ = [
     "Resource",
     "ResourceType",
     "Result",
-    "Rule",
-    "ScaleSubresource",
     "Secret",
     "Status",
     "SyncFailed",
@@ -104,7 +96,6 @@ __all__ = [
     "any_of",
     "changed",
     "configure_logging",
-    "crd_for",
     "generation_changed",
     "policy_rules",
     "remove_condition",
