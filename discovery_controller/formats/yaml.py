@@ -1,28 +1,25 @@
 """YAML and JSON as Go's Kubernetes and OCM tools read them, within limits.
 
 Every result is made of JSON values alone (string keys, finite numbers, integers of at most 64
-bits), nests at most `MAX_DEPTH` deep and shares no list or dict. Reading gives way to other
-threads throughout, so a worker thread can parse a large file beside the event loop.
+bits), nests at most 200 deep and shares no list or dict. Reading YAML gives way to other threads
+throughout, so a worker thread can parse a large file beside the event loop.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import orjson
 import yaml
 
 from discovery_controller.formats.errors import FormatError, LimitError
-from discovery_controller.formats.scalars import json_number, resolve_plain
+from discovery_controller.formats.json_documents import NotJsonError, read_json
+from discovery_controller.formats.scalars import resolve_plain
 from discovery_controller.formats.text import clean_text, decode_text
-from discovery_controller.formats.yaml_events import (
-    MAX_DEPTH,
-    TOO_DEEP,
-    Outline,
-    read_documents,
-    read_outlines,
-)
+from discovery_controller.formats.yaml_events import Outline, read_documents, read_outlines
+
+_LIKE_JSON = re.compile(r'[ \t\n]*+(?:\[|\{[ \t\n]*+["}])')
 
 
 class _Source:
@@ -55,47 +52,39 @@ class Document:
         return outline.line
 
 
-def load_documents(data: bytes | str) -> list[Document]:
-    """Read every document that is not empty, or raise `FormatError`."""
+def load_documents(data: bytes | str, *, max_collections: int | None = None) -> list[Document]:
+    """Read every document that is not empty, or raise `FormatError`.
+
+    `max_collections` bounds the lists and mappings in the file, and so its size in memory.
+    """
     text = clean_text(data) if isinstance(data, str) else decode_text(data)
     source = _Source(text)
-    found = [(value, line) for value, line in _read(text) if value is not None]
+    found = [(value, line) for value, line in _read(text, max_collections) if value is not None]
     return [Document(value, number, line, source) for number, (value, line) in enumerate(found, 1)]
 
 
-def load_yaml(data: bytes | str) -> Any:
+def load_yaml(data: bytes | str, *, max_collections: int | None = None) -> Any:
     """Read a file of one document; an empty file gives None. Raises `FormatError`."""
-    documents = load_documents(data)
+    documents = load_documents(data, max_collections=max_collections)
     if len(documents) > 1:
         raise FormatError("a second document begins here, but one is expected", documents[1].line)
     return documents[0].value if documents else None
 
 
-def _read(text: str) -> list[tuple[Any, int]]:
-    content = text.lstrip(" \t\n")
-    if content.startswith(("{", "[")):
-        try:
-            value = orjson.loads(content)
-        except orjson.JSONDecodeError as error:
-            if "depth" in error.msg or "recursion" in error.msg:
-                raise LimitError(TOO_DEEP) from None
-            # Otherwise it may be YAML in flow style.
-        else:
-            _settle_json(value, 1)
-            return [(value, text.count("\n", 0, len(text) - len(content)) + 1)]
-    return read_documents(text)
-
-
-def _settle_json(collection: Any, depth: int) -> None:
-    """Give parsed JSON the depth limit and the numbers that it would have had as YAML."""
-    if depth > MAX_DEPTH:
-        raise LimitError(TOO_DEEP)
-    for key, value in collection.items() if type(collection) is dict else enumerate(collection):
-        kind = type(value)
-        if kind is dict or kind is list:
-            _settle_json(value, depth + 1)
-        elif kind is float:
-            collection[key] = json_number(value)
+def _read(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
+    if not _LIKE_JSON.match(text):
+        return read_documents(text, max_collections)
+    try:
+        return read_json(text, max_collections)
+    except NotJsonError as error:
+        as_json = error
+    try:
+        return read_documents(text, max_collections)
+    except LimitError:
+        raise
+    except FormatError as as_yaml:
+        # The reader that got further knows better what the author meant to write.
+        raise (as_yaml if (as_yaml.line or 0) > (as_json.line or 0) else as_json) from None
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -46,12 +46,16 @@ _MAX_TAG_DIRECTIVE_LENGTH = 1024
 _ITEM, _KEY, _MERGE, _UNSEEN = object(), object(), object(), object()
 
 
-def read_documents(text: str) -> list[tuple[Any, int]]:
+def too_many_collections(limit: int) -> LimitError:
+    return LimitError(f"there are more lists and mappings than the limit of {limit:,}")
+
+
+def read_documents(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
     """Return the value and first line of each document, the empty ones included."""
     _check_directives(text)
     try:
         parser = CParser(text)
-        builder = _Builder(parser)
+        builder = _Builder(parser, max_collections)
         documents = []
         while (event := parser.get_event()) is not None:
             if type(event) is DocumentStartEvent:
@@ -66,7 +70,9 @@ def read_documents(text: str) -> list[tuple[Any, int]]:
 
 
 class _Builder:
-    def __init__(self, parser: CParser) -> None:
+    def __init__(self, parser: CParser, max_collections: int | None) -> None:
+        self._max_collections = max_collections
+        self._collections = 0
         self._parser = parser
         self._anchors: dict[str, Any] = {}
         # Keys and many values repeat: resolve each spelling once and share the string.
@@ -107,6 +113,9 @@ class _Builder:
                 elif kind is MappingStartEvent or kind is SequenceStartEvent:
                     if len(outer) == MAX_DEPTH:
                         raise LimitError(TOO_DEEP)
+                    if self._collections == self._max_collections:
+                        raise too_many_collections(self._collections)
+                    self._collections += 1
                     outer.append((collection, slot, event.anchor))
                     if event.anchor is not None:
                         anchors.pop(event.anchor, None)

@@ -12,11 +12,15 @@ import orjson
 
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.scalars import json_number, scalar_text
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.yaml_events import MAX_DEPTH, TOO_DEEP
 from discovery_controller.ocm.errors import DescriptorError
 
 Json = dict[str, Any]
+
+# An entry of two bytes, `{}`, is filled in to several hundred in memory.
+MAX_LIST_ENTRIES = 100_000
+_MAX_PROVIDER_LENGTH = MIB
 
 _GO_ESCAPES = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
 
@@ -93,7 +97,7 @@ def encode_provider(provider: Any) -> str:
 
 def decode_provider(provider: str) -> Any:
     """Return the object that a provider string stands for."""
-    return load_yaml(provider) if provider.startswith("{") else {"name": provider}
+    return orjson.loads(provider) if provider.startswith("{") else {"name": provider}
 
 
 def _meta(stored: Any) -> Json:
@@ -118,19 +122,26 @@ def _provider(text: str) -> str:
         if not text:
             raise _Invalid("is missing", "provider")
         return text
+    if len(text) > _MAX_PROVIDER_LENGTH:
+        raise _Invalid(f"is past the limit of {format_size(_MAX_PROVIDER_LENGTH)}", "provider")
     try:
         fields = _PROVIDER.fields(orjson.loads(text))
         name = _quoted(fields, "name")
-        labels = _list(fields, "labels", _label)
+        labels = _list(fields, "labels", _provider_label)
     except orjson.JSONDecodeError:
         raise _Invalid("begins with '{' but is not JSON", "provider") from None
     except _Invalid as error:
         raise error.under("provider") from None
-    if not name:
-        raise _Invalid("is missing", "provider.name")
+    if not name or name.startswith("{"):
+        raise _Invalid("is missing or begins with '{'", "provider.name")
     if labels is None:
         return name
     return encode_provider({"name": name, "labels": labels} if labels else {"name": name})
+
+
+def _provider_label(stored: Any) -> Json:
+    # Inside the provider string, Go leaves the keys of a value in their order.
+    return _label(stored) | {"value": _LABEL.fields(stored).get("value")}
 
 
 def _element(fields: Json) -> Json:
@@ -296,9 +307,13 @@ def _list(fields: Json, name: str, convert: Callable[[Any], Any]) -> list[Any] |
         return None
     if not isinstance(stored, list):
         raise _Invalid("must be a list", name)
+    if len(stored) > MAX_LIST_ENTRIES:
+        raise _Invalid(f"has more entries than the limit of {MAX_LIST_ENTRIES:,}", name)
     items: list[Any] = []
     try:
         for item in stored:
+            if item is None:
+                raise _Invalid("is empty")
             items.append(convert(item))
     except _Invalid as error:
         raise error.under(f"{name}[{len(items)}]") from None

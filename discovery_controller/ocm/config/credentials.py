@@ -7,6 +7,7 @@ from typing import NamedTuple
 from discovery_controller.ocm.config.globs import (
     GlobError,
     Matcher,
+    check_total_length,
     has_prefix,
     literal_length,
     path_glob,
@@ -57,6 +58,14 @@ class _Identity(NamedTuple):
     path_prefix: str
 
 
+class _Entry(NamedTuple):
+    """What has been said so far about one identity."""
+
+    node: Node
+    properties: dict[str, str]
+    typed: dict[str, str]
+
+
 @dataclass(frozen=True, slots=True)
 class Consumer:
     identity: _Identity
@@ -89,7 +98,7 @@ def best_credentials(consumers: tuple[Consumer, ...], spec: OciSpec) -> Credenti
 
 def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
     """Merge the entries of each registry identity. Those for other kinds of server are skipped."""
-    merged: dict[_Identity, tuple[Matcher, dict[str, str], dict[str, str]]] = {}
+    merged: dict[_Identity, _Entry] = {}
     for node in nodes:
         listed = [n for n in (node["identity"], *node["identities"].elements()) if n.value]
         if not listed:
@@ -97,20 +106,26 @@ def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
         identities = [(n, identity) for n in listed if (identity := _identity(n))]
         if not identities:
             continue
-        new_properties, new_typed = _credential_fields(node["credentials"])
+        properties, typed = _credential_fields(node["credentials"])
         for identity_node, identity in identities:
             # Taken out and put back, so that the order is that of the last mention.
-            entry = merged.pop(identity, None) or (_path_matcher(identity_node, identity), {}, {})
-            merged[identity] = entry
-            entry[1].update(new_properties)
-            entry[2].update(new_typed)
+            entry = merged[identity] = merged.pop(identity, None) or _Entry(identity_node, {}, {})
+            entry.properties.update(properties)
+            entry.typed.update(typed)
             if len(merged) > MAX_IDENTITIES:
                 raise node.error(f"is past the limit of {MAX_IDENTITIES:,} registry identities")
-    return tuple(
-        Consumer(identity, matcher, credentials)
-        for identity, (matcher, properties, typed) in merged.items()
-        if (credentials := Credentials(**(typed or properties)))
-    )
+    consumers = []
+    for identity, entry in merged.items():
+        try:
+            if not consumers:
+                check_total_length(other.path for other in merged)
+            matcher = path_glob(identity.path)
+        except GlobError as error:
+            raise entry.node["path"].error(str(error)) from None
+        consumers.append(
+            Consumer(identity, matcher, Credentials(**(entry.typed or entry.properties)))
+        )
+    return tuple(consumer for consumer in consumers if consumer.credentials)
 
 
 def _request_path(spec: OciSpec) -> str:
@@ -143,13 +158,6 @@ def _identity(node: Node) -> _Identity | None:
         node["path"].text().strip("/"),
         node["pathprefix"].text().strip("/"),
     )
-
-
-def _path_matcher(node: Node, identity: _Identity) -> Matcher:
-    try:
-        return path_glob(identity.path)
-    except GlobError as error:
-        raise node["path"].error(str(error)) from None
 
 
 def _credential_fields(credentials: Node) -> tuple[dict[str, str], dict[str, str]]:

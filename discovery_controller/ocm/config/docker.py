@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from discovery_controller.ocm.config.credential_helper import CredentialHelper, is_helper_name
-from discovery_controller.ocm.config.credentials import Credentials, read_secret
+from discovery_controller.ocm.config.credentials import MAX_IDENTITIES, Credentials, read_secret
 from discovery_controller.ocm.config.globs import has_prefix
 from discovery_controller.ocm.config.node import Node
 from discovery_controller.ocm.errors import ConfigError
@@ -56,6 +56,8 @@ class DockerConfig:
 
 def parse_docker_config(node: Node, *, use_helpers: bool) -> DockerConfig:
     logins: dict[str, list[_Login]] = {}
+    if len(node["auths"].mapping()) > MAX_IDENTITIES:
+        raise node["auths"].error(f"is past the limit of {MAX_IDENTITIES:,} registries")
     for key, entry in node["auths"].entries():
         server, path = _split_key(key)
         logins.setdefault(server, []).append(_Login(path, _credentials(entry)))

@@ -1,11 +1,13 @@
 """The two glob dialects of `.ocmconfig`, matched in linear time because tenants write them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 Matcher = Callable[[str], bool]
 
 MAX_PATTERN_LENGTH = 1024
+# Every pattern may be tried for every fetch, on the event loop.
+MAX_TOTAL_LENGTH = 32 * 1024
 
 _SPECIAL = re.compile(r"[*?\[{\\]")
 _TOKEN = re.compile(r"\[(?:\\.|[^\]\\])*+\]|\\.|\*+|.", re.DOTALL)
@@ -27,6 +29,13 @@ def name_glob(pattern: str) -> Matcher:
 def path_glob(pattern: str) -> Matcher:
     """Compile a pattern of Go's `path.Match`: `*` and `?` stop at `/`; `[a-z]`, `[^a]`."""
     return _compile(pattern, any_character="[^/]", negation="^", braces=False)
+
+
+def check_total_length(patterns: Iterable[str]) -> None:
+    if sum(len(pattern) for pattern in patterns if _SPECIAL.search(pattern)) > MAX_TOTAL_LENGTH:
+        raise GlobError(
+            f"is one of patterns that together pass the limit of {MAX_TOTAL_LENGTH:,} characters"
+        )
 
 
 def literal_length(pattern: str) -> int:
@@ -89,4 +98,8 @@ def _matcher(expression: str) -> Matcher:
         compiled = re2.compile(expression.encode(), options)
     except re2.error:
         raise GlobError("is too complex") from None
-    return lambda text: compiled.fullmatch(text.encode(errors="replace")) is not None
+    # No registry stores a name as long as that.
+    return lambda text: (
+        len(text) <= MAX_PATTERN_LENGTH
+        and compiled.fullmatch(text.encode(errors="replace")) is not None
+    )

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import orjson
+
 from discovery_controller.ocm.config.credentials import parse_consumers
 from discovery_controller.ocm.config.docker import DockerConfig, parse_docker_config
 from discovery_controller.ocm.config.http import parse_http
@@ -14,6 +16,8 @@ from discovery_controller.ocm.config.model import OcmConfig
 from discovery_controller.ocm.config.node import MAX_CONFIG_BYTES, Node, read_nodes
 from discovery_controller.ocm.config.resolvers import parse_resolvers
 from discovery_controller.ocm.errors import ConfigError
+
+MAX_DOCKER_CONFIGS = 100
 
 _WRAPPER = "generic.config.ocm.software"
 _CREDENTIALS = "credentials.config.ocm.software"
@@ -101,6 +105,8 @@ class _Loader:
     def _add_credential_repository(self, node: Node) -> None:
         if node.type_name() != "DockerConfig":
             raise node["type"].error("is unknown: use DockerConfig/v1")
+        if len(self._docker_configs) >= MAX_DOCKER_CONFIGS:
+            raise node.error(f"is past the limit of {MAX_DOCKER_CONFIGS} Docker configs")
         inline, file = node["dockerConfig"], node["dockerConfigFile"]
         if (file.text() or not inline.value) and not self._allow_local_paths:
             raise node.error(
@@ -114,6 +120,11 @@ class _Loader:
         if isinstance(inline.value, dict):
             self._docker_configs.append(parse_docker_config(inline, use_helpers=False))
         elif inline.text():
+            # As YAML, each of these would bring an allowance of its own for aliases.
+            try:
+                orjson.loads(inline.text())
+            except orjson.JSONDecodeError:
+                raise inline.error("must be the JSON of a Docker config") from None
             name = f"{inline.source}: {inline.place}"
             self.add(ConfigSource(name, inline.text().encode(), "docker"))
 

@@ -13,7 +13,7 @@ from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OcmConfig:
-    """Made by `parse_config`. `OcmConfig()` is anonymous, with no resolvers and default timeouts."""
+    """Made by `parse_config`. `OcmConfig()` has no credentials, resolvers or settings."""
 
     consumers: tuple[Consumer, ...] = ()
     docker_configs: tuple[DockerConfig, ...] = ()

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 import orjson
 
-from discovery_controller.ocm.config.globs import GlobError, Matcher, has_prefix, name_glob
+from discovery_controller.ocm.config.globs import (
+    GlobError,
+    Matcher,
+    check_total_length,
+    has_prefix,
+    name_glob,
+)
 from discovery_controller.ocm.config.node import Node
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository_spec import CtfSpec, RepositorySpec, parse_repository_spec
@@ -74,6 +80,10 @@ def parse_resolvers(
         )
     if len(nodes := patterns or fallbacks) > MAX_RESOLVERS:
         raise nodes[MAX_RESOLVERS].error(f"is past the limit of {MAX_RESOLVERS:,} resolvers")
+    try:
+        check_total_length(node["componentNamePattern"].text() for node in patterns)
+    except GlobError as error:
+        raise patterns[-1]["componentNamePattern"].error(str(error)) from None
     unsorted = [_fallback(node, allow_local_paths) for node in fallbacks]
     return Resolvers(
         tuple(_pattern(node, allow_local_paths) for node in patterns),
