@@ -1,0 +1,1 @@
+"""Repositories in the file system: transport archives, and plain descriptor files."""

@@ -1,0 +1,1 @@
+"""The client of OCI registries: connections and their guards, authentication, pacing, retries."""
