@@ -1,0 +1,273 @@
+"""The compile-time check. It refuses what cel-go refuses, even in a branch that never runs.
+
+It only accepts or refuses: evaluation relies on none of the types found here.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from discovery_controller.cel import macros, syntax
+from discovery_controller.cel.errors import CompileError, shorten, suggestion
+from discovery_controller.cel.functions import Function, signature
+from discovery_controller.cel.inference import Inference, is_open
+from discovery_controller.cel.library.formatting import check_format
+from discovery_controller.cel.syntax import Node
+from discovery_controller.cel.types import (
+    BOOL,
+    BYTES,
+    DYN,
+    INT,
+    LIST,
+    MAP,
+    NUMBERS,
+    OPTIONAL,
+    ORDERED,
+    STRING,
+    TYPE,
+    TYPES_BY_NAME,
+    A,
+    B,
+    Type,
+    list_of,
+    map_of,
+    optional_of,
+)
+from discovery_controller.cel.values import INT_MAX, INT_MIN, TYPE_OF
+
+_Signature = tuple[Sequence[Type], Type]
+
+
+def _index_signatures(plain_result: Type) -> list[_Signature]:
+    containers = [(list_of(A), INT), (map_of(B, A), B)]
+    return [((container, key), plain_result) for container, key in containers] + [
+        ((optional_of(container), key), optional_of(A)) for container, key in containers
+    ]
+
+
+_INDEX = _index_signatures(A)
+_OPTIONAL_INDEX = _index_signatures(optional_of(A))
+_CONDITIONAL: list[_Signature] = [((BOOL, A, A), A)]
+_SORT_BY: list[_Signature] = [((list_of(A), key), list_of(A)) for key in ORDERED]
+_SCALARS = frozenset(kind.name for kind in (*NUMBERS, BOOL, STRING, BYTES))
+_UNWRAP: list[_Signature] = [((optional_of(A),), A)]
+
+
+def check(
+    tree: Node, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
+) -> None:
+    _Checker(variables, functions).check(tree)
+
+
+class _Checker:
+    def __init__(
+        self, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
+    ) -> None:
+        self._variables = variables
+        self._globals = {**dict.fromkeys(TYPES_BY_NAME, TYPE), **variables}
+        self._functions = functions
+        self._locals: dict[str, Type] = {}
+        self._inference = Inference()
+        self._found: dict[Node, Type] = {}
+
+    def check(self, node: Node) -> Type:
+        match node:
+            case syntax.Literal(value=value):
+                if type(value) is int and not INT_MIN <= value <= INT_MAX:
+                    raise CompileError(f"the number {value} is out of range", node.at)
+                kind = TYPE_OF[type(value)]
+            case syntax.Name():
+                kind = self._name(node)
+            case syntax.Select():
+                name = syntax.resolve_global(node, self._globals, self._locals)
+                kind = self._globals[name] if name else self._select(node)
+            case syntax.Has():
+                self._select(node.select)
+                kind = BOOL
+            case syntax.Index():
+                kind = self._index(node)
+            case syntax.Call():
+                kind = self._call(node)
+            case syntax.Logic():
+                for term in node.terms:
+                    self._expect_bool(term, self.check(term), f"an operand of {node.operator}")
+                kind = BOOL
+            case syntax.Conditional():
+                kind = self._conditional(node)
+            case syntax.ListLiteral() | syntax.MapLiteral():
+                kind = self._container(node)
+            case syntax.Loop():
+                kind = self._loop(node)
+            case syntax.Bind():
+                kind = self._bind(node)
+        self._found[node] = kind = self._inference.resolve(kind)
+        return kind
+
+    def _name(self, node: syntax.Name) -> Type:
+        if node.name in self._locals:
+            return self._locals[node.name]
+        if name := syntax.resolve_global(node, self._globals, self._locals):
+            return self._globals[name]
+        variables = [*self._locals, *self._variables]
+        namespaces = {name.partition(".")[0] for name in self._functions if "." in name}
+        hint = suggestion(node.name, [*variables, "true", "false", "null", *sorted(namespaces)])
+        if not hint and variables:
+            hint = f"; the variables here are {shorten(', '.join(sorted(set(variables))))}"
+        raise CompileError(f"undeclared reference to '{shorten(node.name)}'{hint}", node.at)
+
+    def _select(self, node: syntax.Select) -> Type:
+        operand = self.check(node.operand)
+        optional = node.optional or operand.name == OPTIONAL.name
+        if operand.name == OPTIONAL.name:
+            operand = operand.parameters[0]
+        if operand.name == MAP.name:
+            field = operand.parameters[1]
+        elif is_open(operand):
+            self._inference.fit((DYN, operand))
+            field = DYN
+        else:
+            raise CompileError(f"a value of type {_brief(operand)} has no fields", node.at)
+        return optional_of(field) if optional else field
+
+    def _index(self, node: syntax.Index) -> Type:
+        given = [self.check(node.operand), self.check(node.index)]
+        result = self._overload(_OPTIONAL_INDEX if node.optional else _INDEX, given)
+        if result is None:
+            message = f"no matching overload: {_brief(given[0])}[{_brief(given[1])}]"
+            raise CompileError(message, node.at)
+        return result
+
+    def _call(self, node: syntax.Call) -> Type:
+        name, arguments, member = syntax.resolve_call(node, self._functions)
+        if name not in self._functions:
+            raise self._unknown_function(node)
+        given = []
+        for argument in arguments:
+            given.append(self.check(argument))
+        overloads = [each for each in self._functions[name] if not each.dynamic_only]
+        result = self._overload(
+            [(each.parameters, each.result) for each in overloads if each.member == member], given
+        )
+        if result is None:
+            raise CompileError(_mismatch(name, given, member, overloads), node.at)
+        if name == "format" and member:
+            check_format(node, self._found)
+        return result
+
+    def _unknown_function(self, node: syntax.Call) -> CompileError:
+        name = node.function
+        known = [*self._functions, *macros.USAGE]
+        prefix = syntax.dotted_name(node.arguments[0]) if node.member else None
+        if prefix and any(each.startswith(f"{prefix}.") for each in known):
+            name = f"{prefix}.{name}"
+        if name in macros.USAGE:
+            return CompileError(f"{name} is written {macros.USAGE[name]}", node.at)
+        qualified = [each for each in known if each.endswith(f".{name}")]
+        hint = f"; did you mean '{qualified[0]}'?" if qualified else suggestion(name, known)
+        return CompileError(f"undeclared reference to function '{shorten(name)}'{hint}", node.at)
+
+    def _overload(self, signatures: Sequence[_Signature], given: Sequence[Type]) -> Type | None:
+        """The result of the overloads that fit: dyn if they differ, None if there are none."""
+        inference = self._inference
+        result = None
+        for parameters, declared in signatures:
+            if len(parameters) != len(given) or any(map(_plainly_differ, given, parameters)):
+                continue
+            variables: dict[str, Type] = {}
+            wanted = [inference.instantiate(parameter, variables) for parameter in parameters]
+            if inference.fit(*zip(given, wanted, strict=True)):
+                found = inference.resolve(inference.instantiate(declared, variables))
+                result = found if result is None or result == found else DYN
+        return result
+
+    def _expect_bool(self, node: Node, kind: Type, role: str) -> None:
+        if not self._inference.fit((kind, BOOL)):
+            raise CompileError(f"{role} must be a bool, not {_brief(kind)}", node.start)
+
+    def _conditional(self, node: syntax.Conditional) -> Type:
+        given = [self.check(node.condition), self.check(node.if_true), self.check(node.if_false)]
+        self._expect_bool(node.condition, given[0], "a condition")
+        return self._either(node, given[1], given[2])
+
+    def _either(self, node: Node, first: Type, second: Type) -> Type:
+        result = self._overload(_CONDITIONAL, [BOOL, first, second])
+        if result is None:
+            raise CompileError(
+                f"no matching overload: the branches are {_brief(first)} and {_brief(second)}; "
+                "to mix types, wrap one in dyn()",
+                node.at,
+            )
+        return result
+
+    def _container(self, node: syntax.ListLiteral | syntax.MapLiteral) -> Type:
+        inference = self._inference
+        keys = values = None
+        for entry in node.entries:
+            if entry.key is not None:
+                keys = inference.join(keys, self.check(entry.key))
+            value = self.check(entry.value)
+            if entry.optional and value.name == OPTIONAL.name:
+                value = value.parameters[0]
+            elif entry.optional and value != DYN:
+                message = f"an entry marked ? must be an optional, not {_brief(value)}"
+                raise CompileError(message, entry.value.start)
+            values = inference.join(values, value)
+        if isinstance(node, syntax.ListLiteral):
+            return list_of(values or inference.fresh())
+        return map_of(keys or inference.fresh(), values or inference.fresh())
+
+    def _loop(self, node: syntax.Loop) -> Type:
+        operand = self.check(node.operand)
+        if operand.name in (LIST.name, MAP.name):
+            element = operand.parameters[0]
+        elif is_open(operand):
+            self._inference.fit((DYN, operand))
+            element = DYN
+        else:
+            message = f"{node.macro}() needs a list or a map, not {_brief(operand)}"
+            raise CompileError(message, node.at)
+        outer = self._locals
+        self._locals = {**outer, node.variable: element}
+        if node.predicate is not None:
+            kind = self.check(node.predicate)
+            self._expect_bool(node.predicate, kind, f"the condition of {node.macro}()")
+        produced = element if node.transform is None else self.check(node.transform)
+        self._locals = outer
+        if node.macro != "sortBy":
+            return list_of(produced) if node.macro in ("map", "filter") else BOOL
+        result = self._overload(_SORT_BY, [operand, produced])
+        if result is None:
+            message = f"cannot sort {_brief(operand)} by a key of type {_brief(produced)}"
+            raise CompileError(message, node.at)
+        return result
+
+    def _bind(self, node: syntax.Bind) -> Type:
+        operand = self.check(node.operand)
+        value = operand if node.macro == "cel.bind" else self._overload(_UNWRAP, [operand])
+        if value is None:
+            raise CompileError(f"{node.macro}() needs an optional, not {_brief(operand)}", node.at)
+        outer = self._locals
+        self._locals = {**outer, node.variable: value}
+        body = self.check(node.body)
+        self._locals = outer
+        if node.macro == "cel.bind":
+            return body
+        present = optional_of(body) if node.macro == "optMap" else body
+        return self._either(node, present, optional_of(self._inference.fresh()))
+
+
+def _plainly_differ(given: Type, wanted: Type) -> bool:
+    """Rules out most overloads of an operator without any inference."""
+    return given.name != wanted.name and given.name in _SCALARS and not is_open(wanted)
+
+
+def _brief(kind: Type) -> str:
+    return shorten(str(kind))
+
+
+def _mismatch(name: str, given: list[Type], member: bool, overloads: Sequence[Function]) -> str:
+    call = shorten(signature(name, map(_brief, given[:8]), member))
+    if name[0].isalpha() and name != "in":
+        forms = [signature(name, each.parameters, each.member) for each in overloads]
+        return f"no matching overload: {call}; there is {', '.join(forms)}"
+    if len(given) == 2 and given[0] != given[1] and all(kind in NUMBERS for kind in given):
+        return f"no matching overload: {call}; convert one side with int(), uint() or double()"
+    return f"no matching overload: {call}"

@@ -1,0 +1,111 @@
+"""`matches`, by RE2.
+
+RE2 is linear in the text, but also in the size of the compiled pattern, which counted repeats make
+far larger than its source. How much of that a match really visits cannot be told beforehand. So
+a match is charged as cel-go charges it, refused if its worst case is out of bounds, and otherwise
+left to the meter's clock.
+"""
+
+import re
+import threading
+from typing import Any, NamedTuple
+
+import re2
+
+from discovery_controller.cel.errors import CostError, EvaluationError, shorten
+from discovery_controller.cel.functions import Library
+from discovery_controller.cel.meter import Meter
+from discovery_controller.cel.types import BOOL, STRING
+from discovery_controller.cel.values import describe
+
+# In bytes of text times instructions of the pattern.
+_MAX_STEPS = 40_000_000
+_UNTIMED_STEPS = 4_096
+_MAX_PATTERN_SIZE = 200_000
+# What RE2 may use for one pattern and its automaton: the first of these that is enough.
+_MEMORY_LIMITS = (1 << 18, 1 << 22)
+_CACHE_BYTES = 1 << 25
+_REPEAT = re.compile(r"\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
+
+library = Library()
+
+
+class _Pattern(NamedTuple):
+    regex: Any  # None if it does not compile
+    instructions: int
+    problem: str
+    memory: int
+
+
+class _Cache:
+    """Bounded by what its patterns may grow to; the oldest go first."""
+
+    def __init__(self) -> None:
+        self.patterns: dict[str, _Pattern] = {}
+        self._memory = 0
+        self._lock = threading.Lock()
+
+    def add(self, source: str, pattern: _Pattern) -> None:
+        with self._lock:
+            if source not in self.patterns:
+                self.patterns[source] = pattern
+                self._memory += pattern.memory
+            while self._memory > _CACHE_BYTES:
+                self._memory -= self.patterns.pop(next(iter(self.patterns))).memory
+
+
+_cache = _Cache()
+
+
+@library.function("matches", STRING, STRING, result=BOOL, member=True, cost=None, takes_meter=True)
+@library.function("matches", STRING, STRING, result=BOOL, cost=None, takes_meter=True)
+def _matches(meter: Meter, text: str, source: str) -> bool:
+    meter.charge(2 + (len(text) + 4) * (len(source) + 1) / 64)
+    pattern = _cache.patterns.get(source)
+    if pattern is None:
+        meter.refill()
+        _cache.add(source, pattern := _compile(source))
+        meter.refill()
+    if pattern.regex is None:
+        raise EvaluationError(f"invalid regular expression {describe(source)}: {pattern.problem}")
+    data = text.encode()
+    steps = len(data) * pattern.instructions
+    if steps <= _UNTIMED_STEPS:
+        return pattern.regex.search(data) is not None
+    if steps > _MAX_STEPS:
+        raise CostError(
+            f"cost limit exceeded: the pattern {describe(source)} is too large "
+            f"for a text of {len(data):,} bytes"
+        )
+    meter.refill()
+    found = pattern.regex.search(data) is not None
+    meter.refill()
+    return found
+
+
+def _expanded_size(source: str) -> int:
+    """An upper estimate of what RE2 builds before it applies its own memory limit."""
+    repeats = sum(int(match[1]) for match in _REPEAT.finditer(source))
+    classes = source.count("\\p") + source.count("\\P")
+    folded_ranges = source.count("-") if "(?" in source else 0
+    return 4 * len(source) + repeats + 1000 * classes + 200 * folded_ranges
+
+
+def _compile(source: str) -> _Pattern:
+    if 4 * len(source) > _MAX_PATTERN_SIZE or _expanded_size(source) > _MAX_PATTERN_SIZE:
+        raise CostError(f"cost limit exceeded: the pattern {describe(source)} is too large")
+    for memory in _MEMORY_LIMITS:
+        options = re2.Options()
+        options.log_errors = False
+        options.never_capture = True
+        options.max_mem = memory
+        try:
+            regex = re2.compile(source.encode(), options)
+        except re2.error as error:
+            problem = shorten(error.args[0].decode(errors="replace"))
+            if "too large" not in problem:
+                return _Pattern(None, 0, problem, _MEMORY_LIMITS[0])
+        else:
+            re2.purge()  # its cache is bounded by count alone
+            return _Pattern(regex, regex.programsize, "", memory)
+    raise CostError(f"cost limit exceeded: the pattern {describe(source)} is too large")

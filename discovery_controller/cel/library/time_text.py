@@ -1,0 +1,115 @@
+"""Timestamps and durations to and from text, in Go's spellings and to the nanosecond."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from discovery_controller.cel.errors import EvaluationError
+from discovery_controller.cel.library.number_text import not_convertible, positional
+from discovery_controller.cel.values import INT_MAX, INT_MIN, SECOND, Duration, Timestamp
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# The calendar repeats after 400 years, weekdays included. Years 0 and 10000, which an offset can
+# reach and `datetime` cannot hold, are computed one cycle away.
+CYCLE_SECONDS = 146_097 * 86_400
+FIRST_SECOND = -62_135_596_800
+LAST_SECOND = 253_402_300_799
+
+UNITS = {
+    "ns": 1,
+    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 10**3),
+    "ms": 10**6,
+    "s": SECOND,
+    "m": 60 * SECOND,
+    "h": 3600 * SECOND,
+}
+_TERM = re.compile(r"(?=\.?[0-9])0*+([0-9]{0,19})(?:\.([0-9]{0,18})[0-9]*+)?([^0-9.]{1,2})")
+_RFC3339 = re.compile(
+    r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9})\d*+)?(?:Z|([+-])(\d\d):(\d\d))",
+    re.ASCII,
+)
+
+
+def checked_timestamp(nanoseconds: int, offset_seconds: int = 0) -> Timestamp:
+    if not FIRST_SECOND <= nanoseconds // SECOND <= LAST_SECOND:
+        raise EvaluationError("timestamp overflow")
+    return Timestamp(nanoseconds, offset_seconds)
+
+
+def wall_clock(seconds: int) -> tuple[int, datetime]:
+    """The year at that many seconds after 1970, and a datetime that has all else right."""
+    cycles, rest = divmod(seconds, CYCLE_SECONDS)
+    moment = EPOCH + timedelta(seconds=rest)
+    return moment.year + 400 * cycles, moment
+
+
+def parse_timestamp(text: str) -> Timestamp:
+    match = _RFC3339.fullmatch(text)
+    if match is None:
+        raise not_convertible(text, "RFC 3339 timestamp")
+    *fields, fraction, sign, hours, minutes = match.groups("0")
+    year, month, day, hour, minute, second = map(int, fields)
+    cycles, year = divmod(year - 2000, 400)
+    try:
+        moment = datetime(2000 + year, month, day, hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        raise not_convertible(text, "date and time") from None
+    if int(hours) > 24 or int(minutes) > 60:
+        raise not_convertible(text, "RFC 3339 timestamp")
+    offset = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+    seconds = int(moment.timestamp()) + cycles * CYCLE_SECONDS - offset
+    return checked_timestamp(seconds * SECOND + int(fraction.ljust(9, "0")), offset)
+
+
+def rfc3339(timestamp: Timestamp) -> str:
+    offset = timestamp.offset_seconds
+    seconds, nanoseconds = divmod(timestamp.nanoseconds, SECOND)
+    year, moment = wall_clock(seconds + offset)
+    hours, minutes = divmod(abs(offset) // 60, 60)
+    zone = f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "Z"
+    return f"{year:04}{moment.isoformat()[4:19]}{_fraction(nanoseconds, 9)}{zone}"
+
+
+def parse_duration(text: str) -> Duration:
+    position = 1 if text.startswith(("+", "-")) else 0
+    if text[position:] == "0":
+        return Duration(0)
+    total = 0
+    while (match := _TERM.match(text, position)) and match[3] in UNITS:
+        whole, fraction, unit = match.groups("")
+        total += int(whole or 0) * UNITS[unit]
+        # In floating point, as Go does it, so that the last nanosecond agrees.
+        total += int(int(fraction or 0) * (UNITS[unit] / 10.0 ** len(fraction)))
+        position = match.end()
+        if position == len(text):
+            total = -total if text[0] == "-" else total
+            if INT_MIN <= total <= INT_MAX:
+                return Duration(total)
+    raise not_convertible(text, "duration, such as '1h30m'")
+
+
+def in_units(duration: Duration, unit: int) -> float:
+    whole, rest = divmod(abs(duration.nanoseconds), unit)
+    return (whole + rest / unit) * (-1 if duration.nanoseconds < 0 else 1)
+
+
+def in_seconds(duration: Duration) -> str:
+    return positional(in_units(duration, SECOND)) + "s"
+
+
+def go_duration(duration: Duration) -> str:
+    """Such as `1h30m0s` or `1.5ms`."""
+    sign, size = "-" if duration.nanoseconds < 0 else "", abs(duration.nanoseconds)
+    if 0 < size < SECOND:
+        digits = (len(str(size)) - 1) // 3 * 3
+        whole, rest = divmod(size, 10**digits)
+        unit = {0: "ns", 3: "\N{MICRO SIGN}s", 6: "ms"}[digits]
+        return f"{sign}{whole}{_fraction(rest, digits)}{unit}"
+    seconds, rest = divmod(size, SECOND)
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    larger = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
+    return f"{sign}{larger}{seconds}{_fraction(rest, 9)}s"
+
+
+def _fraction(rest: int, digits: int) -> str:
+    return f".{rest:0{digits}}".rstrip("0") if rest else ""

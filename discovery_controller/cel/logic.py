@@ -1,0 +1,131 @@
+"""Closures for what evaluates only some of its operands.
+
+A branch carries its own weight, which is charged when it is taken. It needs no look at the
+limit: without a loop, the length of the source bounds the work.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from discovery_controller.cel.access import Code
+from discovery_controller.cel.errors import EvaluationError
+from discovery_controller.cel.meter import ABSORBED_ERROR, Meter
+from discovery_controller.cel.values import ABSENT, NONE, Optional, Value, describe
+
+
+class Branch(NamedTuple):
+    code: Code
+    weight: float
+    at: int
+
+
+def wrong_type(wanted: str, value: Value, at: int) -> EvaluationError:
+    return EvaluationError(f"no such overload: expected {wanted}, found {describe(value)}", at)
+
+
+def chain(decisive: bool, branches: Sequence[Branch]) -> Code:
+    """`||` if true is decisive, else `&&`. A decisive term outweighs errors on either side."""
+    neutral = not decisive
+    terms = [tuple(branch) for branch in branches]  # plain tuples unpack faster
+
+    def run(meter: Meter) -> bool:
+        failure = None
+        code: Value
+        weight: Value
+        at: Value
+        for code, weight, at in terms:
+            meter.fuel -= weight
+            try:
+                value = code(meter)
+                if value is decisive:
+                    return decisive
+                if value is not neutral:
+                    raise wrong_type("a bool", value, at)
+            except EvaluationError as error:
+                meter.charge(ABSORBED_ERROR)
+                failure = failure or detached(error)
+        if failure is not None:
+            raise failure
+        return neutral
+
+    return run
+
+
+def detached(error: EvaluationError) -> EvaluationError:
+    """Ready to be kept: its traceback would tie it into a cycle with the frame that keeps it."""
+    return error.with_traceback(None)
+
+
+def conditional(condition: Code, at: int, if_true: Branch, if_false: Branch) -> Code:
+    first, first_weight, _ = if_true
+    second, second_weight, _ = if_false
+
+    def run(meter: Meter) -> Value:
+        value = condition(meter)
+        if value is True:
+            meter.fuel -= first_weight
+            return first(meter)
+        if value is False:
+            meter.fuel -= second_weight
+            return second(meter)
+        raise wrong_type("a bool", value, at)
+
+    return run
+
+
+def fallback(operand: Code, at: int, otherwise: Branch, *, unwrap: bool) -> Code:
+    """`orValue` if it unwraps, else `or`."""
+
+    def run(meter: Meter) -> Value:
+        value = operand(meter)
+        if value is NONE:
+            meter.fuel -= otherwise.weight
+            return otherwise.code(meter)
+        if type(value) is not Optional:
+            raise wrong_type("an optional, such as x.?field", value, at)
+        return value.value if unwrap else value
+
+    return run
+
+
+def optional_map(operand: Code, at: int, slot: int, body: Branch, *, wrap: bool) -> Code:
+    """`optMap` if it wraps, else `optFlatMap`."""
+
+    def run(meter: Meter) -> Value:
+        value = operand(meter)
+        if value is NONE:
+            return NONE
+        if type(value) is not Optional:
+            raise wrong_type("an optional, such as x.?field", value, at)
+        meter.slots[slot] = value.value
+        meter.fuel -= body.weight
+        return Optional(body.code(meter)) if wrap else body.code(meter)
+
+    return run
+
+
+def bind(slot: int, body: Code) -> Code:
+    def run(meter: Meter) -> Value:
+        meter.slots[slot] = ABSENT
+        return body(meter)
+
+    return run
+
+
+def bound_variable(slot: int, definition: Branch) -> Code:
+    """A variable of `cel.bind` is computed at its first use, so an unused error does no harm."""
+
+    def run(meter: Meter) -> Value:
+        value = meter.slots[slot]
+        if value is ABSENT:
+            meter.fuel -= definition.weight
+            try:
+                value = definition.code(meter)
+            except EvaluationError as error:
+                value = error
+            meter.slots[slot] = value
+        if isinstance(value, EvaluationError):
+            raise detached(value)
+        return value
+
+    return run

@@ -1,0 +1,138 @@
+"""CEL values: plain Python, plus a class for each type that Python lacks.
+
+Code dispatches on the exact class, since `True` is an `int` and `Uint` is one too. No value is
+ever mutated, so bindings, constants and results share structure freely.
+
+A map is a `dict`. A string key is stored as it is; any other as `(rank of its class, key)`,
+which keeps `true`, `1` and `1u` apart.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias
+
+from discovery_controller.cel import types
+from discovery_controller.cel.errors import EvaluationError, shorten
+
+Value: TypeAlias = Any
+
+INT_MIN = -(2**63)
+INT_MAX = 2**63 - 1
+UINT_MAX = 2**64 - 1
+SECOND = 10**9
+
+ABSENT: Final = object()
+
+
+class Uint(int):
+    __slots__ = ()
+
+
+class Optional:
+    """A value that may be absent. `NONE` is the only empty one."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return "optional.none()" if self is NONE else f"optional.of({self.value!r})"
+
+
+NONE: Final = Optional(ABSENT)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Duration:
+    nanoseconds: int
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Timestamp:
+    """An instant since 1970. `string()` prints it at the UTC offset that it was written in."""
+
+    nanoseconds: int
+    offset_seconds: int = field(default=0, compare=False)
+
+
+TYPE_OF: Final[dict[type, types.Type]] = {
+    type(None): types.NULL,
+    bool: types.BOOL,
+    int: types.INT,
+    Uint: types.UINT,
+    float: types.DOUBLE,
+    str: types.STRING,
+    bytes: types.BYTES,
+    list: types.LIST,
+    dict: types.MAP,
+    Optional: types.OPTIONAL,
+    Duration: types.DURATION,
+    Timestamp: types.TIMESTAMP,
+    types.Type: types.TYPE,
+}
+NUMBER_CLASSES: Final = frozenset({int, Uint, float})
+ORDERED_CLASSES: Final = NUMBER_CLASSES | {bool, str, bytes, Duration, Timestamp}
+
+_KEY_RANKS: Final[dict[type, int]] = {type(None): 0, bool: 1, int: 2, Uint: 3, float: 4}
+
+
+def type_name(value: Value) -> str:
+    return TYPE_OF[type(value)].name
+
+
+def describe(value: Value) -> str:
+    """A short form for messages, whatever the size of the value."""
+    kind = type(value)
+    if kind is str:
+        return repr(shorten(value))
+    if kind is bool:
+        return "true" if value else "false"
+    if kind in NUMBER_CLASSES:
+        return str(value)
+    return "null" if value is None else f"a value of type {type_name(value)}"
+
+
+def checked_int(number: int) -> int:
+    if INT_MIN <= number <= INT_MAX:
+        return number
+    raise EvaluationError("integer overflow")
+
+
+def checked_uint(number: int) -> Uint:
+    if 0 <= number <= UINT_MAX:
+        return Uint(number)
+    raise EvaluationError("unsigned integer overflow")
+
+
+def stored_key(key: Value) -> Value:
+    if type(key) is str:
+        return key
+    rank = _KEY_RANKS.get(type(key))
+    if rank is None:
+        raise EvaluationError(f"unsupported key type: {type_name(key)}")
+    return rank, key
+
+
+def lookup(entries: dict[Value, Value], key: Value) -> Value:
+    """The entry, or `ABSENT`. A number also finds an equal int or uint key."""
+    kind = type(key)
+    if kind is str:
+        return entries.get(key, ABSENT)
+    found = entries.get((_KEY_RANKS[kind], key), ABSENT) if kind in _KEY_RANKS else ABSENT
+    if found is ABSENT and kind in NUMBER_CLASSES:
+        found = entries.get((_KEY_RANKS[int], key), ABSENT)
+        if found is ABSENT:
+            found = entries.get((_KEY_RANKS[Uint], key), ABSENT)
+    return found
+
+
+def plain_key(stored: Value) -> Value:
+    return stored if type(stored) is str else stored[1]
+
+
+def sorted_keys(entries: dict[Value, Value]) -> list[Value]:
+    """The keys in a fixed order, so that a result does not change from one run to the next."""
+    words = sorted([key for key in entries if type(key) is str])
+    if len(words) == len(entries):
+        return words
+    return [key for _, key in sorted(key for key in entries if type(key) is not str)] + words
