@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from discovery_controller.formats.duration import format_duration, parse_duration
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.runtime.crd_markers import Rule
+from discovery_controller.runtime.crd_markers import ValidationRule
 from discovery_controller.runtime.resource import Model, Status
 
 DELIVERY_API_VERSION = "delivery.ocm.software/v1alpha1"
@@ -26,7 +26,9 @@ Duration = Annotated[
     BeforeValidator(_read_duration),
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "maxLength": 64}),
-    Rule("duration(self) >= duration('0s')", "must be a duration such as 30s, 10m or 1h30m"),
+    ValidationRule(
+        "duration(self) >= duration('0s')", "must be a duration such as 30s, 10m or 1h30m"
+    ),
 ]
 
 
@@ -34,7 +36,7 @@ class ConfigRef(Model):
     """A source of OCM configuration."""
 
     crd_rules: ClassVar = (
-        Rule(
+        ValidationRule(
             "self.kind in ['Secret', 'ConfigMap']"
             " ? !has(self.apiVersion) || self.apiVersion in ['', 'v1']"
             " : self.kind in ['Repository', 'Component', 'Resource']"
@@ -64,5 +66,9 @@ class ConfiguredSpec(Model):
 
 
 class ConfiguredStatus(Status):
+    # A factory keeps the default out of the CRD: on these kinds the field is absent until the
+    # first success, so that a stall before it reads as Failed to kstatus and not as InProgress.
+    observed_generation: int = Field(default_factory=lambda: -1, exclude_if=lambda seen: seen < 0)
+    """The last generation that was reconciled with success."""
     effective_ocm_config: list[ConfigRef] | None = Field(default=None, alias="effectiveOCMConfig")
     """The Secrets and ConfigMaps in use, after inheritance."""

@@ -95,5 +95,6 @@ class Component(Resource[ComponentSpec, ComponentStatus], api_version=DELIVERY_A
     """Follows one component in a Repository and pins the newest version that fits."""
 
     crd_options: ClassVar = CrdOptions(
-        columns=(Column.condition("Ready", field="message", priority=1), Column.age())
+        columns=(Column.condition("Ready", field="message", priority=1), Column.age()),
+        selectable_fields=(".spec.repositoryRef.name",),
     )

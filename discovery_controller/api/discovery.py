@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from discovery_controller.api.common import DELIVERY_API_VERSION, ConfiguredSpec, ConfiguredStatus
-from discovery_controller.runtime.crd_markers import Column, CrdOptions, Rule
+from discovery_controller.runtime.crd_markers import Column, CrdOptions, ValidationRule
 from discovery_controller.runtime.resource import Json, LocalRef, Model, Resource
 
 _ONE_MODE = "extract needs exactly one of byResources, byComponents and expression"
@@ -31,7 +31,7 @@ class Extract(Model):
     """Turns the selected descriptors into records. Set exactly one field."""
 
     crd_rules: ClassVar = (
-        Rule(
+        ValidationRule(
             "[has(self.byResources), has(self.byComponents), has(self.expression)]"
             ".exists_one(present, present)",
             _ONE_MODE,
@@ -119,7 +119,7 @@ class DiscoveryStatus(ConfiguredStatus):
     """The last result, and how the last run went."""
 
     crd_rules: ClassVar = (
-        Rule(
+        ValidationRule(
             "!(has(self.components) && has(self.extracted))",
             "status holds components or extracted, never both",
         ),
@@ -147,5 +147,6 @@ class Discovery(Resource[DiscoverySpec, DiscoveryStatus], api_version=DELIVERY_A
             Column.condition("Ready"),
             Column.age(),
             Column.condition("Status", field="message"),
-        )
+        ),
+        selectable_fields=(".spec.componentRef.name",),
     )

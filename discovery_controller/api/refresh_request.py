@@ -3,7 +3,7 @@
 from typing import Annotated, ClassVar
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION
-from discovery_controller.runtime.crd_markers import Column, CrdOptions, Rule
+from discovery_controller.runtime.crd_markers import Column, CrdOptions, ValidationRule
 from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus
 from discovery_controller.runtime.resource import LocalRef, Resource
 
@@ -12,7 +12,8 @@ class RefreshRequestSpec(RequestSpec):
     """Which Discovery to refresh."""
 
     discovery_ref: Annotated[
-        LocalRef, Rule("self == oldSelf", "a request runs once: create another one instead")
+        LocalRef,
+        ValidationRule("self == oldSelf", "a request runs once: create another one instead"),
     ]
     """The Discovery, in the same namespace."""
 

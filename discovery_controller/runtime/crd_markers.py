@@ -12,11 +12,11 @@ from discovery_controller.runtime.resource import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class ValidationRule:
     """A CEL rule that the API server checks on every write.
 
-    Put it in `Annotated[T, Rule(...)]` for one field, or in a model's `crd_rules` class variable
-    for a rule over several. It uses the wire names, and Python does not evaluate it.
+    Put it in `Annotated[T, ValidationRule(...)]` for one field, or in a model's `crd_rules` class
+    variable for a rule over several. It uses the wire names, and Python does not evaluate it.
     """
 
     expression: str
@@ -79,3 +79,5 @@ class CrdOptions:
     """`"scale"` or a `ScaleSubresource`. A kind with a status always has `"status"`."""
     short_names: Sequence[str] = ()
     categories: Sequence[str] = ()
+    selectable_fields: Sequence[str] = ()
+    """Paths such as `.spec.themeRef.name` that field selectors may use (Kubernetes 1.31)."""
