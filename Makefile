@@ -1,0 +1,73 @@
+# Every target sets up what it needs in .venv. Only Python 3.11+ and make are required.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Extra arguments for the target's command, as in `make test ARGS="-k lease"`.
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# These need a browser, Prometheus or a package index, so each has a target of its own.
+SEPARATE_SUITES := e2e/page e2e/monitoring e2e/packaging
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test lint format manifests oracle page-test monitoring-test \
+	packaging-test chaos chaos-short bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup: $(INSTALLED) ## Install the pinned dependencies and the project into .venv
+
+$(INSTALLED): requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: run make PYTHON=python3.11")'
+	@echo "Installing dependencies into $(VENV)" >&2
+	@$(PIP) --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
+	@$(PIP) install --no-compile --no-deps --requirement requirements-dev.txt
+	@$(PIP) install --no-deps --editable .
+	@touch $@
+
+demo: $(INSTALLED) ## Run sample Discoveries on a local control plane
+	@$(BIN)/discovery-controller demo $(ARGS)
+
+test: $(INSTALLED) ## Run the unit and end-to-end tests
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile \
+		$(addprefix --ignore=,$(SEPARATE_SUITES)) $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types, layers and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python hack/generate_crds.py --check
+	$(BIN)/python hack/generate_manifests.py --check
+
+format: $(INSTALLED) ## Format the code and sort its imports
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+manifests: $(INSTALLED) ## Generate the CRDs, the RBAC rules and the chart's copies
+	$(BIN)/python hack/generate_crds.py
+	$(BIN)/python hack/generate_manifests.py
+
+oracle: $(INSTALLED) ## Compare CEL and SemVer with the Go libraries (needs Go)
+	$(BIN)/python hack/oracle/run.py $(ARGS)
+
+page-test: $(INSTALLED) ## Test the graph page in a browser (needs Chromium)
+	$(BIN)/pytest e2e/page $(ARGS)
+
+monitoring-test: $(INSTALLED) ## Test the alerts and the dashboard (needs Prometheus)
+	$(BIN)/pytest e2e/monitoring $(ARGS)
+
+packaging-test: $(INSTALLED) ## Test a fresh clone, the wheel and the image's steps
+	$(BIN)/pytest e2e/packaging $(ARGS)
+
+chaos: $(INSTALLED) ## Edit objects under injected faults for ten minutes
+	$(BIN)/python hack/chaos/run.py $(ARGS)
+
+chaos-short: $(INSTALLED) ## The short form of chaos
+	$(BIN)/python hack/chaos/run.py --short $(ARGS)
+
+bench: $(INSTALLED) ## Measure against the peers (needs Go)
+	$(BIN)/python hack/bench/run.py $(ARGS)

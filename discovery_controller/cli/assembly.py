@@ -1,0 +1,169 @@
+"""Builds the manager that `run` runs, from its flags and the installed reconcilers."""
+
+import asyncio
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.metadata import EntryPoint, entry_points, version
+from pathlib import Path
+from typing import Literal
+
+import click
+import structlog
+
+from discovery_controller.cli.run import run
+from discovery_controller.ocm.access import AccessOptions, Repositories
+from discovery_controller.ocm.errors import OcmError
+from discovery_controller.pipeline import load_pipeline
+from discovery_controller.pipeline.errors import PipelineLoadError
+from discovery_controller.runtime import (
+    ClusterConfig,
+    ConfigurationError,
+    ControllerError,
+    Election,
+    Manager,
+    configure_logging,
+)
+from discovery_controller.runtime.address import is_off
+from discovery_controller.services import Services, Settings
+
+_log = structlog.get_logger()
+
+_NAME = "discovery-controller"
+_ENTRY_POINTS = "discovery_controller.reconcilers"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flags:
+    """The flags of `run`, parsed. Their defaults and meanings are in that command."""
+
+    kubeconfig: Path | None
+    context: str | None
+    controllers: tuple[str, ...]
+    namespace: str | None
+    watch_label_selector: str | None
+    workers: int
+    pipeline: str | None
+    leader_elect: bool
+    leader_election_id: str | None
+    leader_election_namespace: str | None
+    metrics_bind_address: str
+    health_probe_bind_address: str
+    subresource_bind_address: str
+    resolver_cache_ttl: timedelta
+    resolver_cache_size: int
+    registry_concurrency: int
+    registry_ca_file: Path | None
+    allowed_registries: tuple[str, ...] | None
+    deny_loopback: bool
+    allow_cross_namespace_refs: bool
+    allow_local_paths: bool
+    default_service_account: str
+    log_level: str
+    log_format: Literal["json", "console"]
+
+    @classmethod
+    def parse(cls, *arguments: str) -> "Flags":
+        return cls(**run.make_context("run", list(arguments)).params)
+
+    @property
+    def lease_name(self) -> str:
+        """Replicas with the same scope share a Lease; shards must not."""
+        if self.leader_election_id:
+            return self.leader_election_id
+        if not (self.namespace or self.watch_label_selector):
+            return _NAME
+        scope = f"{self.namespace or ''}\n{' '.join((self.watch_label_selector or '').split())}"
+        return f"{_NAME}-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
+
+
+def run_manager(flags: Flags) -> int:
+    """Runs until a signal or a failure, and returns the exit code."""
+    configure_logging(flags.log_level, flags.log_format)
+    try:
+        asyncio.run(_serve(flags))
+    except click.ClickException:
+        raise
+    except ControllerError as error:
+        _log.error("exiting", error=str(error))
+        return 1
+    except Exception:
+        _log.exception("exiting after an unexpected error")
+        return 1
+    return 0
+
+
+def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
+    """A manager with its controllers and services. Needs no cluster until it runs."""
+    if not is_off(flags.subresource_bind_address):
+        raise click.UsageError("this build has no aggregated API for --subresource-bind-address")
+    election = Election(flags.lease_name, flags.leader_election_namespace or None)
+    manager = Manager(
+        config=config,
+        lease=election if flags.leader_elect else None,
+        namespace=flags.namespace,
+        label_selector=flags.watch_label_selector,
+        metrics_address=flags.metrics_bind_address,
+        probe_address=flags.health_probe_bind_address,
+    )
+    manager.provide(_services(flags, manager))
+    for entry in _chosen_reconcilers(flags.controllers):
+        try:
+            setup = entry.load()
+        except (ImportError, AttributeError) as error:
+            message = f"cannot load the reconciler {entry.name} from {entry.value}: {error}"
+            raise ConfigurationError(message) from error
+        setup(manager)
+    return manager
+
+
+async def _serve(flags: Flags) -> None:
+    try:
+        config = ClusterConfig.load(flags.kubeconfig, context=flags.context)
+    except ConfigurationError as error:
+        raise click.UsageError(str(error)) from None
+    manager = assemble(flags, config)
+    _log.info(
+        "starting",
+        version=version(_NAME),
+        server=config.server,
+        namespace=flags.namespace,
+        selector=flags.watch_label_selector,
+    )
+    async with manager.require(Services).repositories:
+        await manager.run()
+
+
+def _services(flags: Flags, manager: Manager) -> Services:
+    try:
+        pipeline = load_pipeline(flags.pipeline, metrics=manager.registry)
+    except PipelineLoadError as error:
+        raise click.BadParameter(str(error), param_hint="--pipeline") from None
+    options = AccessOptions(
+        cache_bytes=flags.resolver_cache_size,
+        concurrency=flags.registry_concurrency,
+        ca_file=flags.registry_ca_file,
+        allowed_registries=flags.allowed_registries or (),
+        deny_loopback=flags.deny_loopback,
+        allow_local_paths=flags.allow_local_paths,
+    )
+    try:
+        repositories = Repositories(options, manager.registry)
+    except OcmError as error:
+        raise click.UsageError(str(error)) from None
+    shared = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Settings)}
+    return Services(Settings(**shared), repositories, pipeline)
+
+
+def _chosen_reconcilers(names: Sequence[str]) -> list[EntryPoint]:
+    installed = {entry.name: entry for entry in entry_points(group=_ENTRY_POINTS)}
+    unknown = [name for name in names if name not in installed and name != "all"]
+    if unknown or not names:
+        problem = f"there is no reconciler {unknown[0]!r}" if unknown else "the list is empty"
+        choices = ", ".join(sorted(installed))
+        raise click.BadParameter(
+            f"{problem}: choose from {choices}, or all", param_hint="--controllers"
+        )
+    return [installed[name] for name in (sorted(installed) if "all" in names else names)]
