@@ -8,6 +8,14 @@ from discovery_controller.runtime.conditions import remove_condition, report_kst
 from discovery_controller.runtime.context import Context
 from discovery_controller.runtime.controller import Builder, Controller
 from discovery_controller.runtime.core_kinds import ConfigMap, Secret
+from discovery_controller.runtime.crd import crd_for
+from discovery_controller.runtime.crd_markers import (
+    Column,
+    CrdOptions,
+    ScaleSubresource,
+    ValidationRule,
+)
+from discovery_controller.runtime.crd_schema import CrdError
 from discovery_controller.runtime.election import Election
 from discovery_controller.runtime.endpoint import Endpoint
 from discovery_controller.runtime.errors import (
@@ -32,6 +40,7 @@ from discovery_controller.runtime.logs import configure_logging
 from discovery_controller.runtime.manager import Manager
 from discovery_controller.runtime.predicates import Change, any_of, changed, generation_changed
 from discovery_controller.runtime.rbac import Permission, policy_rules
+from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus, run_once
 from discovery_controller.runtime.resource import (
     Condition,
     Json,
@@ -56,6 +65,7 @@ __all__ = [
     "Change",
     "Client",
     "ClusterConfig",
+    "Column",
     "Condition",
     "ConfigMap",
     "ConfigurationError",
@@ -64,6 +74,8 @@ __all__ = [
     "Context",
     "Controller",
     "ControllerError",
+    "CrdError",
+    "CrdOptions",
     "Election",
     "Endpoint",
     "Events",
@@ -86,19 +98,25 @@ __all__ = [
     "Permission",
     "Projection",
     "ReconcileError",
+    "RequestSpec",
+    "RequestStatus",
     "Resource",
     "ResourceType",
     "Result",
+    "ScaleSubresource",
     "Secret",
     "Status",
     "SyncFailed",
     "TerminalError",
+    "ValidationRule",
     "any_of",
     "changed",
     "configure_logging",
+    "crd_for",
     "generation_changed",
     "policy_rules",
     "remove_condition",
     "report_kstatus",
+    "run_once",
     "set_condition",
 ]
