@@ -56,6 +56,7 @@ from discovery_controller.runtime.resource import (
 )
 from discovery_controller.runtime.result import Result
 from discovery_controller.runtime.store import Index, Projection
+from discovery_controller.runtime.trigger import Trigger
 
 __all__ = [
     "ApiError",
@@ -108,6 +109,7 @@ __all__ = [
     "Status",
     "SyncFailed",
     "TerminalError",
+    "Trigger",
     "ValidationRule",
     "any_of",
     "changed",

@@ -22,6 +22,7 @@ from discovery_controller.runtime.resource import (
 )
 from discovery_controller.runtime.result import Result
 from discovery_controller.runtime.store import Index, Projection
+from discovery_controller.runtime.trigger import Trigger
 
 WatchedT = TypeVar("WatchedT", bound=Object)
 Reconcile = Callable[[ObjectT, Context[StatusT]], Awaitable[Result]]
@@ -49,6 +50,7 @@ class Controller:
     _primary: Watch
     _watches: tuple[Watch, ...]
     _indexes: tuple[Index[Any], ...]
+    _triggers: tuple[Trigger, ...]
     _rules: tuple[Permission, ...]
     _reconcile: Reconcile[Any, Any]
     _finalizer: tuple[str, Reconcile[Any, Any]] | None
@@ -91,6 +93,7 @@ class Builder(Generic[ObjectT]):
         self._primary = primary
         self._watches: list[Watch] = []
         self._indexes: list[Index[Any]] = []
+        self._triggers: list[Trigger] = []
         self._rules = [Permission.on(primary.kind, *READ_VERBS)]
         self._finalizer: tuple[str, Reconcile[Any, Any]] | None = None
         self._on_gone: Callable[[Key], None] | None = None
@@ -136,6 +139,11 @@ class Builder(Generic[ObjectT]):
     ) -> Self:
         """Cache a kind for `ctx.cache` without being woken by it."""
         return self._watch(Watch(kind, (), projection, label_selector))
+
+    def triggered_by(self, trigger: Trigger) -> Self:
+        """Also reconcile the keys that `trigger` is fired with."""
+        self._triggers.append(trigger)
+        return self
 
     def indexed(self, index: Index[Any]) -> Self:
         """Keep an index for `ctx.cache.lookup`, over a kind that this controller watches."""
@@ -194,6 +202,7 @@ class Builder(Generic[ObjectT]):
             _primary=self._primary,
             _watches=tuple(self._watches),
             _indexes=tuple(self._indexes),
+            _triggers=tuple(self._triggers),
             _rules=tuple(rules),
             _reconcile=reconcile,
             _finalizer=self._finalizer,

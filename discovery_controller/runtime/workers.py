@@ -71,6 +71,8 @@ class Workers:
     def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
         controller, primary = self.controller, self._primary
         primary.handlers.append(handler_for(controller._primary, own_key, self.queue))
+        for trigger in controller._triggers:
+            trigger._listeners.append(self.queue.add)
         informers = [primary]
         for watch in controller._watches:
             informer = informer_for(watch)
