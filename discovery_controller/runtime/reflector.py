@@ -40,6 +40,7 @@ _WATCH_GRACE_SECONDS = 5
 _STREAM_SILENCE_SECONDS = 15
 _SHORTEST_HEALTHY_WATCH_SECONDS = 1
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_RESET_SECONDS = 0.8, 30.0, 120.0
+_WARM_UP_PAUSE, _WARM_UP_TRIES = 0.1, 3
 _INITIAL_EVENTS_END = "k8s.io/initial-events-end"
 _STREAMING_LIST = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"}
 
@@ -72,6 +73,7 @@ class Reflector:
         self._sink = sink
         self._resource_version: str | None = None
         self._pause = 0.0
+        self._warm_up_tries = 0
         self._last_failure_at = 0.0
 
     async def run(self) -> None:
@@ -82,20 +84,23 @@ class Reflector:
                 elif not await self._stream():
                     await self._list()
             except ControllerError as error:
-                resource = str(self._scope.resource_type)
-                if _needs_sync(error):
-                    self._resource_version = None
-                    _log.info("watch expired; listing again", resource=resource)
-                else:
-                    self._sink.set_failure(error)
-                    _log.error("cannot list or watch", resource=resource, error=str(error))
-                await asyncio.sleep(self._next_pause())
+                await asyncio.sleep(self._pause_after(error))
 
-    def _next_pause(self) -> float:
+    def _pause_after(self, error: ControllerError) -> float:
         now = asyncio.get_running_loop().time()
         if now - self._last_failure_at > _PAUSE_RESET_SECONDS:
-            self._pause = 0.0
+            self._pause, self._warm_up_tries = 0.0, 0
         self._last_failure_at = now
+        if _is_warming_up(error) and self._warm_up_tries < _WARM_UP_TRIES:
+            self._warm_up_tries += 1
+            return _WARM_UP_PAUSE
+        resource = str(self._scope.resource_type)
+        if _needs_sync(error):
+            self._resource_version = None
+            _log.info("watch expired; listing again", resource=resource)
+        else:
+            self._sink.set_failure(error)
+            _log.error("cannot list or watch", resource=resource, error=str(error))
         self._pause = min(max(self._pause * 2, _FIRST_PAUSE), _LONGEST_PAUSE)
         return self._pause * random.uniform(1, 2)
 
@@ -217,3 +222,8 @@ def _needs_sync(error: ControllerError) -> bool:
         and error.code == 504
         and (error.has_cause("ResourceVersionTooLarge") or "Too large" in error.message)
     )
+
+
+def _is_warming_up(error: ControllerError) -> bool:
+    """The first watch of a custom kind starts the server's cache for it, and is turned away."""
+    return isinstance(error, ApiError) and error.code == 429 and "initializing" in error.message
