@@ -62,14 +62,22 @@ class Catalog:
         return None if source is None else source.cached(id, not_before)
 
     async def fetch(
-        self, id: ComponentId, *, not_before: float, from_base: bool = False
+        self,
+        id: ComponentId,
+        *,
+        not_before: float,
+        from_base: bool = False,
+        admit: Callable[[int], None] | None = None,
     ) -> Fetched:
-        """Get a descriptor. With `from_base`, resolvers do not apply."""
+        """Get a descriptor. With `from_base`, resolvers do not apply.
+
+        Before a download, `admit` is told its size in bytes, and may raise to prevent it.
+        """
         caller = Caller(self._tenant, min(not_before, time.monotonic()))
         absences: list[NotFoundError] = []
         for spec in self.repositories_for(id, from_base=from_base):
             try:
-                return await (await self._source(spec)).fetch(id, caller)
+                return await (await self._source(spec)).fetch(id, caller, admit)
             except NotFoundError as absence:
                 absences.append(absence)
         raise NotFoundError.everywhere(absences)

@@ -5,7 +5,7 @@ three, so nothing that one tenant's credentials opened is served to a tenant wit
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
@@ -38,10 +38,23 @@ class Fetched:
     """The bytes that the descriptor occupies in memory."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Entry:
-    fetched: Fetched
-    parsed: Parsed
+    """What a tag pointed to when it was last checked. The descriptor follows in a second step."""
+
+    manifest_digest: str
+    layer: layout.Pointer
+    checked_at: float
+    parsed: Parsed | None = None
+    fetched: Fetched | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Absence:
+    """Handed to those who wait for the check, and never cached."""
+
+    problem: str
+    status: int | None
     checked_at: float
 
 
@@ -73,27 +86,27 @@ class Source:
 
     def cached(self, id: ComponentId, not_before: float) -> Fetched | None:
         entry: _Entry | None = self._shared.cache.get((self._scope, id))
-        if entry is None or entry.checked_at < not_before:
+        if entry is None or entry.fetched is None or entry.checked_at < not_before:
             return None
         self._shared.metrics.hits.inc()
         return entry.fetched
 
-    async def fetch(self, id: ComponentId, caller: Caller) -> Fetched:
+    async def fetch(
+        self, id: ComponentId, caller: Caller, admit: Callable[[int], None] | None
+    ) -> Fetched:
         if (fetched := self.cached(id, caller.not_before)) is not None:
             return fetched
-        key, flights = (self._scope, id), self._shared.flights
+        flights, metrics = self._shared.flights, self._shared.metrics
         with self._explained():
-            while True:
-                joined = key in flights
-                if joined:
-                    self._shared.metrics.merged.inc()
-                outcome = await flights.share(key, lambda: self._load(id, caller))
-                # A fetch that was already running may have seen the tag too early for this caller.
-                if joined and outcome.checked_at < caller.not_before:
-                    continue
-                if isinstance(outcome, _Absence):
-                    raise AbsentError(outcome.problem, status=outcome.status)
-                return outcome.fetched
+            entry, checked_here = await self._locate(id, caller)
+            if entry.fetched is not None:
+                (metrics.revalidated if checked_here else metrics.merged).inc()
+                return entry.fetched
+            if admit is not None:
+                admit(entry.layer.size)
+            key = (self._scope, id, entry.manifest_digest)
+            (metrics.merged if key in flights else metrics.misses).inc()
+            return await flights.share(key, lambda: self._download(id, entry, caller))
 
     async def tags(self, name: str, caller: Caller) -> list[str]:
         with self._explained():
@@ -131,7 +144,23 @@ class Source:
         with self._explained():
             await self._store.ping(caller)
 
-    async def _load(self, id: ComponentId, caller: Caller) -> "_Entry | _Absence":
+    async def _locate(self, id: ComponentId, caller: Caller) -> tuple[_Entry, bool]:
+        """An entry that is fresh enough, and whether this caller had the tag checked."""
+        key, flights = (self._scope, id), self._shared.flights
+        entry: _Entry | None = self._shared.cache.get(key)
+        if entry is not None and entry.checked_at >= caller.not_before:
+            return entry, False
+        while True:
+            joined = key in flights
+            outcome = await flights.share(key, lambda: self._check_tag(id, caller))
+            # A check that was already running may have been too early for this caller.
+            if joined and outcome.checked_at < caller.not_before:
+                continue
+            if isinstance(outcome, _Absence):
+                raise AbsentError(outcome.problem, status=outcome.status)
+            return outcome, not joined
+
+    async def _check_tag(self, id: ComponentId, caller: Caller) -> _Entry | _Absence:
         cache, key = self._shared.cache, (self._scope, id)
         started = time.monotonic()
         try:
@@ -142,32 +171,44 @@ class Source:
 
         digest = layout.digest_of(stamped.data)
         previous: _Entry | None = cache.get(key)
-        if previous is not None and previous.fetched.manifest_digest == digest:
-            self._shared.metrics.revalidated.inc()
-            entry = _Entry(previous.fetched, previous.parsed, stamped.checked_at)
-        else:
-            # The tag has moved: if what follows fails, the old content must not be served.
-            cache.discard(key)
-            self._shared.metrics.misses.inc()
-            reader = ArtifactReader(self._store, id.name, caller)
-            layer = await reader.descriptor_layer(layout.parse_manifest(stamped.data))
-            unchanged = previous is not None and previous.parsed.layer == layer
-            parsed = previous.parsed if previous and unchanged else await self._read(reader, layer)
-            if parsed.descriptor.id != id:
-                raise ReadError(
-                    f"the tag holds the descriptor of {str(parsed.descriptor.id)[:300]!r} instead"
-                )
-            fetched = Fetched(parsed.descriptor, digest, self.spec, parsed.memory)
-            entry = _Entry(fetched, parsed, stamped.checked_at)
-        cache.put(key, entry, entry.parsed.memory)
+        if previous is not None and previous.manifest_digest == digest:
+            previous.checked_at = stamped.checked_at
+            return previous
+        # The tag has moved: even if what follows fails, the old content must not be served.
+        cache.discard(key)
+        reader = ArtifactReader(self._store, id.name, caller)
+        layer = await reader.descriptor_layer(layout.parse_manifest(stamped.data))
+        check_layer_size(layer)
+        entry = _Entry(digest, layer, stamped.checked_at)
+        cache.put(key, entry, len(id.name))
+        if previous is not None and previous.parsed is not None and previous.layer == layer:
+            self._complete(entry, previous.parsed)
         return entry
 
-    async def _read(self, reader: ArtifactReader, layer: layout.Pointer) -> Parsed:
-        check_layer_size(layer)
-        tenant = reader.caller.tenant
-        async with self._store.bulk.hold(tenant) if layer.size > _BULK_BYTES else nullcontext():
-            data = await reader.content(layer, "the descriptor")
-            return await self._shared.parser.parse(layer, data, tenant)
+    async def _download(self, id: ComponentId, entry: _Entry, caller: Caller) -> Fetched:
+        is_large = entry.layer.size > _BULK_BYTES
+        try:
+            async with self._store.bulk.hold(caller.tenant) if is_large else nullcontext():
+                reader = ArtifactReader(self._store, id.name, caller)
+                data = await reader.content(entry.layer, "the descriptor")
+                parsed = await self._shared.parser.parse(entry.layer, data, caller.tenant)
+            if (found := parsed.descriptor.id) != id:
+                raise ReadError(f"the tag holds the descriptor of {str(found)[:300]!r} instead")
+        except ReadError:
+            # The cure is to push the version again, which the next attempt has to notice.
+            self._shared.cache.discard((self._scope, id))
+            raise
+        return self._complete(entry, parsed)
+
+    def _complete(self, entry: _Entry, parsed: Parsed) -> Fetched:
+        entry.parsed = parsed
+        entry.fetched = Fetched(parsed.descriptor, entry.manifest_digest, self.spec, parsed.memory)
+        cache, key = self._shared.cache, (self._scope, parsed.descriptor.id)
+        # During the download a later check may have found that the tag has moved on or is gone.
+        current: _Entry | None = cache.get(key)
+        if current is not None and current.manifest_digest == entry.manifest_digest:
+            cache.put(key, entry, parsed.memory)
+        return entry.fetched
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -185,12 +226,3 @@ class Source:
                 credentials_matched=self._has_credentials,
                 retry_after=None if wait is None else timedelta(seconds=wait),
             ) from None
-
-
-@dataclass(frozen=True, slots=True)
-class _Absence:
-    """Handed to those who wait for the fetch, and never cached."""
-
-    problem: str
-    status: int | None
-    checked_at: float
