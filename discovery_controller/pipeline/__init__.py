@@ -1,0 +1,60 @@
+"""The stages of a Discovery: resolve, select, extract and write."""
+
+from discovery_controller.ocm.access import Fetched
+from discovery_controller.ocm.descriptor import ComponentId, Descriptor, Reference
+from discovery_controller.pipeline.errors import (
+    ExtractError,
+    MarshalError,
+    PayloadTooLargeError,
+    PipelineLoadError,
+    ResolutionError,
+    SelectorError,
+    StageError,
+    WriteError,
+)
+from discovery_controller.pipeline.graph import Graph
+from discovery_controller.pipeline.loading import default_pipeline, load_pipeline
+from discovery_controller.pipeline.pipeline import Pipeline
+from discovery_controller.pipeline.request import Catalog, Request
+from discovery_controller.pipeline.results import (
+    Outcome,
+    Payload,
+    PayloadLimit,
+    Selected,
+    Selection,
+)
+from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
+from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.writers import ReturnOnly
+
+__all__ = [
+    "Catalog",
+    "ComponentId",
+    "Descriptor",
+    "ExtractError",
+    "Extractor",
+    "Fetched",
+    "Graph",
+    "MarshalError",
+    "Outcome",
+    "Payload",
+    "PayloadLimit",
+    "PayloadTooLargeError",
+    "Pipeline",
+    "PipelineLoadError",
+    "Reference",
+    "Request",
+    "ResolutionError",
+    "Resolver",
+    "ReturnOnly",
+    "Selected",
+    "Selection",
+    "Selector",
+    "SelectorError",
+    "StageError",
+    "Work",
+    "WriteError",
+    "Writer",
+    "default_pipeline",
+    "load_pipeline",
+]

@@ -1,0 +1,90 @@
+"""The CEL functions that Discovery adds to the standard ones."""
+
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion
+from packaging.version import Version as PythonVersion
+
+from discovery_controller.cel import (
+    BOOL,
+    DYN,
+    INT,
+    STRING,
+    Library,
+    Meter,
+    describe,
+    list_of,
+    map_of,
+)
+from discovery_controller.ocm.semver import Constraint, Version
+from discovery_controller.pipeline.addresses import OciAddress, address_of
+from discovery_controller.pipeline.bindings import Scope
+
+FUNCTIONS = Library()
+
+_ADDRESS = map_of(STRING, STRING)
+_ACCESS = map_of(STRING, DYN)
+_MAX_PEP440_LENGTH = 512
+
+
+@FUNCTIONS.function("semverCheck", STRING, STRING, result=BOOL)
+def semver_check(version: str, constraint: str) -> bool:
+    parsed = Version.parse(version)
+    return Constraint.parse(constraint).matches(parsed)
+
+
+@FUNCTIONS.function("semverCompare", STRING, STRING, result=INT, cost=lambda *_: 4)
+def semver_compare(left: str, right: str) -> int:
+    first, second = Version.parse(left), Version.parse(right)
+    return (first > second) - (first < second)
+
+
+@FUNCTIONS.function("semverMax", list_of(STRING), result=STRING, cost=None, takes_meter=True)
+def semver_max(meter: Meter, versions: list[Any]) -> str:
+    def parse(version: Any) -> Version:
+        meter.charge(4)
+        if not isinstance(version, str):
+            raise ValueError(f"takes a list of strings, but found {describe(version)}")
+        return Version.parse(version)
+
+    if not versions:
+        raise ValueError("the list is empty; test its size first")
+    return str(max(map(parse, versions)))
+
+
+@FUNCTIONS.function(
+    "pep440Check", STRING, STRING, result=BOOL, cost=lambda *texts: 10 + sum(map(len, texts))
+)
+def pep440_check(version: str, specifier: str) -> bool:
+    """As for SemVer, a pre-release matches only a specifier that names one."""
+    if max(len(version), len(specifier)) > _MAX_PEP440_LENGTH:
+        raise ValueError(f"takes at most {_MAX_PEP440_LENGTH} characters an argument")
+    try:
+        wanted = SpecifierSet(specifier)
+        # Said outright, because the library's default has changed between its releases.
+        return wanted.contains(PythonVersion(version), prereleases=bool(wanted.prereleases))
+    except InvalidVersion:
+        raise ValueError(f"{describe(version)} is not a PEP 440 version") from None
+    except InvalidSpecifier:
+        raise ValueError(f"{describe(specifier)} is not a PEP 440 specifier") from None
+
+
+@FUNCTIONS.function("toOCI", STRING, result=_ADDRESS, takes_meter=True)
+@FUNCTIONS.function("toOCI", STRING, result=_ADDRESS, takes_meter=True, member=True)
+@FUNCTIONS.function("toOCI", _ACCESS, result=_ADDRESS, takes_meter=True)
+@FUNCTIONS.function("toOCI", _ACCESS, result=_ADDRESS, takes_meter=True, member=True)
+def to_oci(meter: Meter, value: str | dict[str, Any]) -> dict[str, str]:
+    meter.charge(12)
+    if isinstance(value, dict):
+        scope = meter.context
+        value = address_of(value, scope.origin_of(value) if isinstance(scope, Scope) else None)
+    address = OciAddress.parse(value)
+    return {
+        "host": address.api_host,
+        "registry": address.api_host,
+        "repository": address.repository,
+        "reference": address.reference,
+        "tag": address.tag,
+        "digest": address.digest,
+    }

@@ -1,0 +1,157 @@
+"""Runs the stages in order. The controller, the CLI and the aggregated API all run this."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+from discovery_controller.api import Counts, Query, Root, Summary
+from discovery_controller.pipeline.errors import (
+    ExtractError,
+    ResolutionError,
+    SelectorError,
+    StageError,
+    WriteError,
+)
+from discovery_controller.pipeline.graph import Graph
+from discovery_controller.pipeline.measure import measure
+from discovery_controller.pipeline.metrics import PipelineMetrics
+from discovery_controller.pipeline.request import Request
+from discovery_controller.pipeline.results import Outcome, Selection
+from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
+from discovery_controller.pipeline.workers import Work, Workers
+from discovery_controller.pipeline.writers import OneAfterOther
+
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """Resolve, select, extract, write.
+
+    Start from `default_pipeline()`, and swap stages with `dataclasses.replace`. Copies share one
+    set of workers, so the bounds for each tenant hold across all of them.
+    """
+
+    resolver: Resolver
+    selector: Selector
+    extractor: Extractor
+    writer: Writer
+    _workers: Workers = field(repr=False)
+    _metrics: PipelineMetrics = field(repr=False)
+
+    def writing_to(self, writer: Writer) -> Self:
+        """A copy that also writes there, after any writer that was plugged in."""
+        return replace(self, writer=OneAfterOther(self.writer, writer))
+
+    async def run(self, request: Request) -> Outcome:
+        """Answer the query, or raise the `StageError` of the first stage that fails."""
+        await self.check(request.query, tenant=request.tenant)
+        return await self.run_on(await self.resolve(request), request)
+
+    async def check(self, query: Query, *, tenant: str = "") -> None:
+        """Compile the query's expressions. Nothing is fetched."""
+
+        def check_stages(work: Work) -> None:
+            with _failing_as(SelectorError, "select"):
+                self.selector.check(query, work)
+            with _failing_as(ExtractError, "extract"):
+                self.extractor.check(query, work)
+
+        with self._measured("compile"):
+            await self._workers.run(tenant, check_stages)
+
+    async def resolve(self, request: Request) -> Graph:
+        """Run the first stage alone."""
+        with self._measured("resolve"), _failing_as(ResolutionError, "resolve"):
+            return _expect(Graph, await self.resolver.resolve(request))
+
+    async def run_on(self, graph: Graph, request: Request) -> Outcome:
+        """Run the other three stages on a graph that `resolve` gave."""
+        try:
+            outcome = await self._workers.run(
+                request.tenant, lambda work: self._evaluate(graph, request, work)
+            )
+            with self._measured("write"), _failing_as(WriteError, "write"):
+                await self.writer.write(request, outcome)
+        except StageError as error:
+            error.graph_hash = graph.hash
+            raise
+        return outcome
+
+    def _evaluate(self, graph: Graph, request: Request, work: Work) -> Outcome:
+        # Computed here, so that the loop finds it ready if a stage fails.
+        graph_hash = graph.hash
+        try:
+            with self._measured("select"), _failing_as(SelectorError, "select"):
+                selection = _expect(Selection, self.selector.select(graph, request.query, work))
+                counts = _counts_of(selection)
+            with self._measured("extract"), _failing_as(ExtractError, "extract"):
+                payload = self.extractor.extract(selection, request.query, work)
+                measured = measure(payload, self.writer.limit, work)
+        finally:
+            self._metrics.cost.inc(work.budget.spent)
+        counts.results = len(measured.items)
+        return Outcome(
+            field=payload.field,
+            items=measured.items,
+            size=measured.size,
+            payload_hash=measured.sha256,
+            summary=Summary(
+                root=Root(name=graph.root.name, version=graph.root.version),
+                counts=counts,
+                fingerprint=request.catalog.fingerprint,
+            ),
+            message=_message(selection, counts.results),
+            graph_hash=graph_hash,
+            digest_chain_whole=graph.digest_chain_whole,
+        )
+
+    @contextmanager
+    def _measured(self, stage: str) -> Iterator[None]:
+        """A run that is cancelled, or dropped to start again, is not counted."""
+        started = time.monotonic()
+        try:
+            yield
+        except StageError:
+            self._metrics.failures[stage].inc()
+            self._metrics.duration[stage].observe(time.monotonic() - started)
+            raise
+        self._metrics.duration[stage].observe(time.monotonic() - started)
+
+
+@contextmanager
+def _failing_as(failure: type[StageError], stage: str) -> Iterator[None]:
+    try:
+        yield
+    except StageError:
+        raise
+    except Exception as error:
+        _log.exception("unexpected error in the %s stage", stage)
+        raise failure(f"{stage}: unexpected {type(error).__name__}: {error}") from error
+
+
+def _expect(kind: type[_T], value: _T) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"the stage returned {type(value).__name__}, not a {kind.__name__}")
+    return value
+
+
+def _counts_of(selection: Selection) -> Counts:
+    return Counts(
+        resolved=len(selection.graph.nodes),
+        after_reference_selector=selection.after_reference_selector,
+        after_component_selector=selection.after_component_selector,
+        after_resource_selector=len(selection.components),
+        resources=sum(len(selected.resources) for selected in selection.components),
+    )
+
+
+def _message(selection: Selection, results: int) -> str:
+    stage = selection.emptied_by
+    if stage is not None and not results:
+        return f"discovery succeeded, but no {stage}s matched the {stage} selector"
+    return f"discovery succeeded with {results} results"

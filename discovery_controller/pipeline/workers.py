@@ -1,0 +1,156 @@
+"""Runs stages on threads, so that cheap queries never wait for costly ones.
+
+Python threads share one core, and each busy thread slows the event loop down. So work starts as
+light, where a few jobs run freely. One that outgrows its class moves to the next, and all jobs
+past the first class take turns on a single thread's worth of CPU. If its tenant has no room in
+the next class, the job is dropped, and starts again when there is. That keeps threads and
+half-built results bounded however many queries wait, and is why stages must be pure.
+"""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from discovery_controller.cel import DEFAULT_BUDGET, Budget
+from discovery_controller.ocm.slots import FairSlots
+
+T = TypeVar("T")
+
+_UNITS_PER_TURN = 50_000
+_UNITS_PER_PAUSE = 5_000
+
+
+class _Stopped(BaseException):
+    """Unwinds a job's thread. It is not an Exception, so that no stage swallows it."""
+
+
+class Work:
+    """A stage's link to the scheduler. It belongs to one thread and one query."""
+
+    def __init__(self, budget: int, checkpoint: Callable[[float], None]) -> None:
+        self.budget = Budget(budget, on_progress=self.step)
+        """For CEL evaluations, which report their own progress."""
+        self._checkpoint = checkpoint
+        self._unreported = 0.0
+
+    def step(self, units: float = 50) -> None:
+        """Report work done; a unit is a quarter of a microsecond or so.
+
+        Call it in every long loop: here a query yields to others, and ends if it is cancelled.
+        """
+        self._unreported += units
+        if self._unreported >= _UNITS_PER_PAUSE:
+            units, self._unreported = self._unreported, 0
+            self._checkpoint(units)
+
+
+@dataclass(frozen=True, slots=True)
+class _Class:
+    most_units: float
+    slots: FairSlots
+
+
+class Workers:
+    """One process's CPU for queries, shared fairly among tenants."""
+
+    def __init__(self, *, budget: int = DEFAULT_BUDGET) -> None:
+        self._budget = budget
+        self._classes = (
+            _Class(100_000, FairSlots(3, per_tenant=2)),
+            _Class(5_000_000, FairSlots(16, per_tenant=2)),
+            _Class(math.inf, FairSlots(16, per_tenant=2)),
+        )
+        self._turn = FairSlots(1)
+
+    @property
+    def running(self) -> int:
+        return sum(size.slots.in_use for size in self._classes)
+
+    @property
+    def waiting(self) -> int:
+        return sum(size.slots.waiting for size in self._classes)
+
+    async def run(self, tenant: str, function: Callable[[Work], T]) -> T:
+        """Call the function on a thread, maybe more than once. Cancelling this stops it."""
+        job = _Job(function, self._budget)
+        try:
+            for size, larger in zip(self._classes, (*self._classes[1:], None), strict=True):
+                async with size.slots.hold(tenant):
+                    await self._advance(job, tenant, size)
+                if job.result.done() or larger is None:
+                    break
+                if not larger.slots.has_room(tenant):
+                    job.stop()
+                    job = _Job(function, self._budget)
+            return job.result.result()
+        finally:
+            job.stop()
+
+    async def _advance(self, job: "_Job[T]", tenant: str, size: _Class) -> None:
+        if size is self._classes[0]:
+            await job.run_until(size.most_units)
+            return
+        while not job.result.done() and job.units < size.most_units:
+            async with self._turn.hold(tenant):
+                await job.run_until(job.units + _UNITS_PER_TURN)
+
+
+class _Job(Generic[T]):
+    """A function on a thread of its own, which runs only as far as it is told to."""
+
+    def __init__(self, function: Callable[[Work], T], budget: int) -> None:
+        self.units = 0.0
+        self.result: Future[T] = Future()
+        self._function = function
+        self._budget = budget
+        self._loop = asyncio.get_running_loop()
+        self._started = False
+        self._stopped = False
+        self._allowed = 0.0
+        self._go_on = threading.Semaphore(0)
+        self._halted = asyncio.Event()
+
+    async def run_until(self, units: float) -> None:
+        self._allowed = units
+        self._halted.clear()
+        if self._started:
+            self._go_on.release()
+        else:
+            self._started = True
+            # A daemon, so that a stage that never returns cannot keep the process from ending.
+            threading.Thread(target=self._main, name="query", daemon=True).start()
+        await self._halted.wait()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._go_on.release()
+
+    def _main(self) -> None:
+        try:
+            self.result.set_result(self._function(Work(self._budget, self._checkpoint)))
+        except _Stopped:
+            return
+        except BaseException as error:
+            self.result.set_exception(error)
+        self._report_halt()
+
+    def _checkpoint(self, units: float) -> None:
+        self.units += units
+        if self.units >= self._allowed and not self._stopped:
+            self._report_halt()
+            self._go_on.acquire()
+        else:
+            # Unasked, the interpreter keeps the loop waiting for 5 ms after each system call.
+            time.sleep(0)
+        if self._stopped:
+            raise _Stopped
+
+    def _report_halt(self) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._halted.set)
