@@ -1,16 +1,33 @@
 """The `discovery-controller` command.
 
-Command modules import only click at the top, so that `--help` and completion are quick.
+Modules that define a command import only click at the top, so that `--help` and completion are
+quick. Results go to stdout; progress, counts and errors to stderr.
 """
 
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 __all__ = ["main"]
 
-# Each is the attribute of that name in the module of that name, listed in this order.
-_COMMANDS = ("query", "run", "demo")
+# Each command's module, in the order of the help page.
+_COMMANDS = {
+    "query": "query",
+    "tree": "looking",
+    "why": "looking",
+    "diff": "looking",
+    "graph": "looking",
+    "sample": "sample",
+    "run": "run",
+    "demo": "demo",
+    "completion": "completion",
+}
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 class _Commands(click.Group):
@@ -20,15 +37,33 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            # Otherwise the interpreter complains when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_PIPE_CLOSED)
 
 
 @click.group(
     "discovery-controller",
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Example, which needs no cluster and no registry:
+  discovery-controller sample catalog.tgz
+  discovery-controller tree ./catalog.tgz//acme.org/shop:1.1.0""",
 )
 @click.version_option(package_name="discovery-controller")
 def main() -> None:
-    """Query Open Component Model graphs, here or in a cluster."""
+    """Query Open Component Model graphs, here or in a cluster.
+
+    Exits with 0 on success, 1 if a query fails, and 2 for bad usage or an unreadable file.
+    """

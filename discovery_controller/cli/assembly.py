@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import hashlib
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.metadata import EntryPoint, entry_points, version
@@ -132,7 +133,11 @@ async def _serve(flags: Flags) -> None:
         namespace=flags.namespace,
         selector=flags.watch_label_selector,
     )
-    async with manager.require(Services).repositories:
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(manager.require(Services).repositories)
+        except OcmError as error:
+            raise click.BadParameter(str(error), param_hint="--registry-ca-file") from None
         await manager.run()
 
 
@@ -149,10 +154,7 @@ def _services(flags: Flags, manager: Manager) -> Services:
         deny_loopback=flags.deny_loopback,
         allow_local_paths=flags.allow_local_paths,
     )
-    try:
-        repositories = Repositories(options, manager.registry)
-    except OcmError as error:
-        raise click.UsageError(str(error)) from None
+    repositories = Repositories(options, manager.registry)
     shared = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Settings)}
     return Services(Settings(**shared), repositories, pipeline)
 

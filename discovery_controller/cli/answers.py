@@ -1,0 +1,122 @@
+"""Runs one query on each root, and says what a Discovery's status would hold."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from discovery_controller.api import ComponentDigest, Query
+from discovery_controller.cli.options import ReadOptions
+from discovery_controller.cli.session import Session, open_session, parse_references
+from discovery_controller.ocm.digest import descriptor_digest
+from discovery_controller.ocm.reference import ComponentReference
+from discovery_controller.pipeline import Graph, Outcome, StageError
+from discovery_controller.runtime.resource import Condition
+
+Json = dict[str, Any]
+_GENERATION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    root: str
+    """`name:version`, with the repository if that is all that tells two roots apart."""
+    result: Outcome | StageError
+    graph: Graph | None = None
+
+
+def answer(refs: Sequence[str], query: Query, options: ReadOptions) -> list[Answer]:
+    references = list(dict.fromkeys(parse_references(refs)))
+
+    async def ask_all() -> list[Answer]:
+        async with open_session(options) as session:
+            return [await _ask(session, reference, query) for reference in references]
+
+    answers = asyncio.run(ask_all())
+    uses = Counter(each.root for each in answers)
+    return [
+        replace(each, root=f"{reference.repository}//{each.root}") if uses[each.root] > 1 else each
+        for reference, each in zip(references, answers, strict=True)
+    ]
+
+
+async def _ask(session: Session, reference: ComponentReference, query: Query) -> Answer:
+    root = ":".join(filter(None, (reference.component, reference.version)))
+    try:
+        await session.pipeline.check(query)
+        graph, request = await session.resolve(reference, query)
+        root = str(graph.root)
+        return Answer(root, await session.pipeline.run_on(graph, request), graph)
+    except StageError as error:
+        return Answer(root, error)
+
+
+def status_of(answers: Sequence[Answer]) -> Json:
+    """With several roots the payloads are joined, and `roots` has the rest of each status."""
+    outcomes = [each.result for each in answers if isinstance(each.result, Outcome)]
+    if len(answers) == 1:
+        return _status(answers[0]) | {outcome.field: outcome.items for outcome in outcomes}
+    failed = next((each for each in answers if isinstance(each.result, StageError)), None)
+    key = root_key(answers)
+    items = [
+        {key: each.root, **item}
+        for each in answers
+        if isinstance(each.result, Outcome)
+        for item in each.result.items
+    ]
+    if failed is not None and isinstance(failed.result, StageError):
+        conditions = _failure(failed.result, f"{failed.root}: {failed.result.message}")
+    else:
+        conditions = _success(f"discovery succeeded with {len(items)} results")
+    roots = [{"root": each.root, **_status(each)} for each in answers]
+    return {"conditions": conditions, "roots": roots} | {each.field: items for each in outcomes}
+
+
+def root_key(answers: Sequence[Answer]) -> str:
+    """The field that says which root a record came from: one that no record has already."""
+    outcomes = [each.result for each in answers if isinstance(each.result, Outcome)]
+    key = "root"
+    while any(key in item for outcome in outcomes for item in outcome.items):
+        key = f"_{key}"
+    return key
+
+
+def _status(answer: Answer) -> Json:
+    result = answer.result
+    if isinstance(result, StageError):
+        graph_hash = {"graphHash": result.graph_hash} if result.graph_hash else {}
+        return {"conditions": _failure(result, result.message), **graph_hash}
+    assert answer.graph is not None
+    root = answer.graph.nodes[answer.graph.root].descriptor
+    digest = str(ComponentDigest.model_validate(descriptor_digest(root).to_json()))
+    summary = result.summary.to_json()
+    summary["root"]["digest"] = digest
+    return {
+        "conditions": _success(result.message),
+        "observedGeneration": _GENERATION,
+        **({"observedComponentDigest": digest} if result.digest_chain_whole else {}),
+        "graphHash": result.graph_hash,
+        "summary": summary,
+    }
+
+
+def _success(message: str) -> list[Json]:
+    return [_condition("Ready", "True", "Succeeded", message)]
+
+
+def _failure(error: StageError, message: str) -> list[Json]:
+    stalled = [] if error.retry else [_condition("Stalled", "True", error.reason, message)]
+    return [_condition("Ready", "False", error.reason, message), *stalled]
+
+
+def _condition(kind: str, status: Literal["True", "False"], reason: str, message: str) -> Json:
+    return Condition(
+        type=kind,
+        status=status,
+        reason=reason,
+        message=message[:32768],
+        observed_generation=_GENERATION,
+        last_transition_time=datetime.now(UTC).replace(microsecond=0),
+    ).to_json()

@@ -1,0 +1,68 @@
+"""The flags of every command that reads a graph."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+REF_HELP = (
+    "REF is REPOSITORY//COMPONENT[:VERSION]; without a version it means the newest. REPOSITORY is "
+    "a registry, a transport archive, or a folder of descriptor files."
+)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    config: Path | None
+    registry_ca_file: Path | None
+    registry_concurrency: int
+    pipeline: str | None
+
+
+def read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags, and pass them to the command as one argument, `options`."""
+
+    @click.option(
+        "--config",
+        type=_FILE,
+        help="OCM configuration: credentials, resolvers and HTTP settings. Your docker login "
+        "applies too.  [default: ~/.ocmconfig]",
+    )
+    @click.option(
+        "--registry-ca-file", type=_FILE, help="PEM certificates to trust beside the system's."
+    )
+    @click.option(
+        "--registry-concurrency",
+        type=click.IntRange(min=1),
+        default=16,
+        show_default=True,
+        metavar="N",
+        help="Requests under way to one registry.",
+    )
+    @click.option(
+        "--pipeline",
+        metavar="MODULE:FUNCTION",
+        help="A function that swaps stages of the pipeline, as for `run`.",
+    )
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        values = [arguments.pop(field.name) for field in fields(ReadOptions)]
+        command(options=ReadOptions(*values), **arguments)
+
+    return with_options
+
+
+def output_option(*formats: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The first format is the default."""
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice(formats, case_sensitive=False),
+        default=formats[0],
+        show_default=True,
+        help="Format of the result.",
+    )

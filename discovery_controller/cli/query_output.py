@@ -1,0 +1,103 @@
+"""Prints the answers of `query`."""
+
+from collections.abc import Iterator, Sequence
+
+from discovery_controller.api import Query
+from discovery_controller.cli.answers import Answer, Json, root_key, status_of
+from discovery_controller.cli.resources import describe_resource
+from discovery_controller.cli.tables import print_csv, print_table
+from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
+from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.pipeline import ComponentId, Outcome, StageError
+from discovery_controller.pipeline.addresses import Origin
+
+_COMPONENT_COLUMNS = ("component", "version", "resources", "references")
+_RESOURCE_COLUMNS = ("component", "version", "resource", "type", "address")
+
+
+def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
+    """What there is gets printed; then a failure of any root fails the command."""
+    if output == "json":
+        print_json(status_of(answers))
+    elif output == "yaml":
+        print_data(dump_yaml(status_of(answers)))
+    elif any(isinstance(each.result, Outcome) for each in answers):
+        (print_csv if output == "csv" else print_table)(*_table(answers, query))
+        for each in answers:
+            if isinstance(each.result, Outcome):
+                note(_counts(each.root, each.result, query))
+                if not each.result.items:
+                    note(each.result.message)
+    failures = [
+        f"{f'{each.root}: ' if len(answers) > 1 else ''}{each.result.reason}: {each.result.message}"
+        for each in answers
+        if isinstance(each.result, StageError)
+    ]
+    if failures:
+        raise Failure("\n".join(failures))
+
+
+def _table(answers: Sequence[Answer], query: Query) -> tuple[list[str], list[Json]]:
+    if query.extract is not None:
+        columns = list(query.extract.by_resources or query.extract.by_components or ())
+    else:
+        columns = list(_RESOURCE_COLUMNS if _selects_resources(query) else _COMPONENT_COLUMNS)
+    if any(
+        isinstance(each.result, Outcome) and _is_reshaped(each.result, query) for each in answers
+    ):
+        columns = []
+    key = root_key(answers)
+    several = len(answers) > 1
+    rows = [
+        {key: each.root, **row} if several else row
+        for each in answers
+        for row in _rows(each, query)
+    ]
+    names = [key] * several + columns + [name for row in rows for name in row]
+    return list(dict.fromkeys(names)), rows
+
+
+def _is_reshaped(outcome: Outcome, query: Query) -> bool:
+    """Whether a plugged-in stage made records where the query asks for descriptors."""
+    return outcome.field == "extracted" and query.extract is None
+
+
+def _selects_resources(query: Query) -> bool:
+    return query.resource_selector is not None and query.resource_selector.active
+
+
+def _rows(answer: Answer, query: Query) -> Iterator[Json]:
+    if not isinstance(answer.result, Outcome) or answer.graph is None:
+        return
+    if answer.result.field == "extracted":
+        yield from answer.result.items
+        return
+    for document in answer.result.items:
+        component = document["component"]
+        id = ComponentId(component["name"], component["version"])
+        resources = component["resources"] or []
+        if not _selects_resources(query):
+            cells = (*id, len(resources), len(component["componentReferences"] or ()))
+            yield dict(zip(_COMPONENT_COLUMNS, cells, strict=True))
+            continue
+        node = answer.graph.nodes.get(id)
+        for resource in resources:
+            about = describe_resource(resource, node and Origin(node.repository, id.name))
+            texts = (*id, about.title, about.type, about.address)
+            yield dict(zip(_RESOURCE_COLUMNS, texts, strict=True))
+
+
+def _counts(root: str, outcome: Outcome, query: Query) -> str:
+    counts = outcome.summary.counts
+    steps = [f"{count(counts.resolved, 'component version')}"]
+    for stage, selector, left in (
+        ("reference", query.reference_selector, counts.after_reference_selector),
+        ("component", query.component_selector, counts.after_component_selector),
+        ("resource", query.resource_selector, counts.after_resource_selector),
+    ):
+        if selector is not None and selector.active:
+            steps.append(f"{left:,} after the {stage} selector")
+    steps[-1] += f", with {count(counts.resources, 'resource')}"
+    if outcome.field == "extracted":
+        steps.append(count(counts.results, "record"))
+    return f"{root}: {' > '.join(steps)}"

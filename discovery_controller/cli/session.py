@@ -1,0 +1,122 @@
+"""Turns references into graphs, with the user's own configuration and one shared cache."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+from discovery_controller.api import Query
+from discovery_controller.cli.options import ReadOptions
+from discovery_controller.cli.progress import progress_bar
+from discovery_controller.cli.terminal import Failure, InputError
+from discovery_controller.ocm.access import (
+    AccessOptions,
+    NotFoundError,
+    Repositories,
+    RepositoryError,
+)
+from discovery_controller.ocm.config import OcmConfig, load_user_config
+from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.reference import ComponentReference, parse_reference
+from discovery_controller.ocm.repository_spec import CtfSpec
+from discovery_controller.pipeline import (
+    ComponentId,
+    Graph,
+    Pipeline,
+    PipelineLoadError,
+    Request,
+    ResolutionError,
+    StageError,
+    load_pipeline,
+)
+
+# There is no work queue to come back later, so a registry's Retry-After is waited out.
+_LONGEST_WAIT = timedelta(minutes=2)
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    pipeline: Pipeline
+    _repositories: Repositories
+    _config: OcmConfig
+    _started: float
+
+    async def resolve(self, reference: ComponentReference, query: Query) -> tuple[Graph, Request]:
+        with progress_bar(f"Fetching {reference.component}") as on_progress:
+            request = await self._find_root(reference, query)
+            return await self.pipeline.resolve(replace(request, on_progress=on_progress)), request
+
+    async def _find_root(self, reference: ComponentReference, query: Query) -> Request:
+        """As for a Component: resolvers apply to the root, and where it is found is the base."""
+        repository, name, version = reference
+        wanted = f"{name}:{version}" if version else name
+        try:
+            catalog = self._repositories.open(repository, self._config)
+            version = version or await catalog.newest(name, None)
+            if version is None:
+                raise ResolutionError(f"cannot resolve {name}: {repository} has no version of it")
+            root = ComponentId(name, version)
+            fetched = await catalog.fetch(root, not_before=self._started)
+            catalog = self._repositories.open(fetched.repository, self._config)
+        except OcmError as error:
+            if _is_unreadable_file(error):
+                raise InputError(str(error)) from None
+            raise ResolutionError(f"cannot resolve {wanted}: {error}") from None
+        return Request(query=query, catalog=catalog, root=root, not_before=self._started)
+
+
+def _is_unreadable_file(error: OcmError) -> bool:
+    if not isinstance(error, RepositoryError) or isinstance(error, NotFoundError):
+        return False
+    return isinstance(error.repository, CtfSpec)
+
+
+@asynccontextmanager
+async def open_session(options: ReadOptions) -> AsyncIterator[Session]:
+    async with AsyncExitStack() as stack:
+        try:
+            pipeline = load_pipeline(options.pipeline)
+            config = load_user_config(options.config)
+            access = AccessOptions(
+                concurrency=options.registry_concurrency,
+                ca_file=options.registry_ca_file,
+                allow_local_paths=True,
+                longest_wait=_LONGEST_WAIT,
+            )
+            repositories = await stack.enter_async_context(Repositories(access, None))
+        except (PipelineLoadError, OcmError) as error:
+            raise InputError(str(error)) from None
+        yield Session(pipeline, repositories, config, time.monotonic())
+
+
+def parse_references(texts: Sequence[str]) -> list[ComponentReference]:
+    references = []
+    for number, text in enumerate(texts, 1):
+        try:
+            reference = parse_reference(text)
+        except OcmError as error:
+            # The text itself is not repeated: it may hold a password.
+            which = f"REF {number}" if len(texts) > 1 else "REF"
+            raise InputError(f"{which}: {error}") from None
+        repository = reference.repository
+        if isinstance(repository, CtfSpec) and not Path(repository.file_path).exists():
+            raise InputError(f"{repository}: no such file or directory")
+        references.append(reference)
+    return references
+
+
+def load_graphs(texts: Sequence[str], options: ReadOptions) -> list[Graph]:
+    """The whole graph below each reference."""
+    references = parse_references(texts)
+
+    async def load() -> list[Graph]:
+        async with open_session(options) as session:
+            return [(await session.resolve(reference, Query()))[0] for reference in references]
+
+    try:
+        return asyncio.run(load())
+    except StageError as error:
+        raise Failure(error.message) from None

@@ -1,0 +1,89 @@
+"""Printing. Descriptors are other people's text, and nothing in them may act on a terminal."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+import click
+
+# Controls, line separators, and the marks that reorder text.
+_INVISIBLE = "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069"
+_UNSAFE = re.compile(f"[\x00-\x1f\ud800-\udfff{_INVISIBLE}]")
+_UNSAFE_IN_DATA = re.compile(f"[{_INVISIBLE}]")
+
+
+class Failure(click.ClickException):
+    """The command could not find its answer."""
+
+    def format_message(self) -> str:
+        return "\n".join(map(printable, self.message.split("\n")))
+
+
+class InputError(Failure):
+    """An argument or a file of the user's is wrong."""
+
+    exit_code = 2
+
+
+def printable(text: str) -> str:
+    """The text on one line, with what a terminal would act on spelt out as escapes."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+class Paint:
+    """Makes text printable, and styles it if stdout is a terminal and NO_COLOR is not set."""
+
+    def __init__(self) -> None:
+        self._coloured = is_terminal(sys.stdout) and not os.environ.get("NO_COLOR")
+
+    def __call__(self, text: object, **style: Any) -> str:
+        safe = printable(str(text))
+        return click.style(safe, **style) if self._coloured and style and safe else safe
+
+    def component(self, name: str, version: str) -> str:
+        return self(name, bold=True) + self(f":{version}", fg="cyan")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """For people: in the terminal's encoding, with escapes for what that lacks."""
+    encoding = sys.stdout.encoding
+    _write(f"{line}\n".encode(encoding, "backslashreplace") for line in lines)
+
+
+def print_data(text: str) -> None:
+    """For programs: UTF-8 whatever the locale."""
+    _write([text.encode()])
+
+
+def print_json(value: object) -> None:
+    import orjson
+
+    text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
+    print_data(_UNSAFE_IN_DATA.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def _write(chunks: Iterable[bytes]) -> None:
+    try:
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:  # An unbuffered stdout may take only a part.
+                rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Failure(f"cannot write the result: {error.strerror}") from None
