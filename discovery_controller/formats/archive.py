@@ -169,7 +169,12 @@ def _too_large(limit: int) -> LimitError:
 def _inflate(file: IO[bytes]) -> Iterator[bytes]:
     """Yield the content of a gzip file in chunks of bounded size."""
     inflater = zlib.decompressobj(wbits=31)
+    # Empty blocks and members take time yet add nothing to the size that callers bound.
+    surplus = 0
     while pending := file.read(4 * KIB):
+        surplus += len(pending)
+        if surplus > MIB:
+            raise FormatError("the gzip data goes on and on but unpacks to next to nothing")
         while pending:
             if inflater.eof:
                 # Another gzip member or zero padding may follow.
@@ -181,6 +186,7 @@ def _inflate(file: IO[bytes]) -> Iterator[bytes]:
             except zlib.error:
                 raise FormatError("the gzip data is damaged") from None
             if chunk:
+                surplus = max(0, surplus - 2 * len(chunk))
                 yield chunk
             pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
     if not inflater.eof:

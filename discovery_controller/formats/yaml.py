@@ -17,7 +17,8 @@ from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.json_documents import NotJsonError, read_json
 from discovery_controller.formats.scalars import resolve_plain
 from discovery_controller.formats.text import clean_text, decode_text
-from discovery_controller.formats.yaml_events import Outline, read_documents, read_outlines
+from discovery_controller.formats.yaml_events import read_documents
+from discovery_controller.formats.yaml_outline import KeyPath, Outline, read_outlines
 
 _LIKE_JSON = re.compile(r'[ \t\n]*+(?:\[|\{[ \t\n]*+["}])')
 
@@ -44,12 +45,19 @@ class Document:
 
     def line_of(self, path: Iterable[str | int]) -> int:
         """Return the line of a key path like ("spec", "ports", 0), or of as much as exists."""
-        outline = self._source.outlines.get(self.line, Outline(self.line))
+        outline = self._outline()
         for step in path:
             if step not in outline.members:
                 break
             outline = outline.members[step]
         return outline.line
+
+    def repeated_keys(self) -> list[tuple[KeyPath, int]]:
+        """Return the path and line of each key that replaces an earlier one, in file order."""
+        return sorted(self._outline().repeated_keys(), key=lambda repeat: repeat[1])
+
+    def _outline(self) -> Outline:
+        return self._source.outlines.get(self.line, Outline(self.line))
 
 
 def load_documents(data: bytes | str, *, max_collections: int | None = None) -> list[Document]:

@@ -5,8 +5,6 @@ whole document. The event parser does neither, and skipping the node tree is sev
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from yaml import MarkedYAMLError, YAMLError
@@ -41,6 +39,8 @@ _MAX_TAG_DIRECTIVES = 100
 _LINE_BREAKS = "\n\x85\u2028\u2029"
 _TAG_DIRECTIVE = re.compile(f"(?<![^{_LINE_BREAKS}])%TAG[ \t][^{_LINE_BREAKS}]*")
 _MAX_TAG_DIRECTIVE_LENGTH = 1024
+
+_MERGE_TAG = "tag:yaml.org,2002:merge"  # yq writes it out.
 
 # What the open collection expects next, when that is not the value of a string key.
 _ITEM, _KEY, _MERGE, _UNSEEN = object(), object(), object(), object()
@@ -97,6 +97,9 @@ class _Builder:
                 if kind is ScalarEvent:
                     value = event.value
                     if event.tag is not None:
+                        if event.tag == _MERGE_TAG and slot is _KEY:
+                            slot = _MERGE
+                            continue
                         value = resolve_tagged(event.tag, value)
                     elif not event.style:
                         text = value
@@ -220,34 +223,3 @@ def _describe(error: Exception, text: str) -> FormatError:
     if mark.line < len(lines) and lines[mark.line].lstrip(" ").startswith("\t"):
         problem += "; indent with spaces, not tabs"
     return FormatError(problem, mark.line + 1)
-
-
-@dataclass(slots=True)
-class Outline:
-    """Where a value stands in the text, and its members by key or index."""
-
-    line: int
-    members: dict[str | int, "Outline"] = field(default_factory=dict)
-
-
-def read_outlines(text: str) -> list[Outline]:
-    """Return the outline of each document of a text that has already passed the limits."""
-    events: Iterator[Any] = iter(CParser(text).get_event, None)
-    try:
-        return [_outline(next(events), events) for e in events if type(e) is DocumentStartEvent]
-    except YAMLError:
-        return []  # Some JSON is not YAML, such as a string with an escaped surrogate pair.
-
-
-def _outline(start: Any, events: Iterator[Any]) -> Outline:
-    outline = Outline(_line(start))
-    if type(start) is SequenceStartEvent:
-        while type(event := next(events)) is not SequenceEndEvent:
-            outline.members[len(outline.members)] = _outline(event, events)
-    elif type(start) is MappingStartEvent:
-        while type(key := next(events)) is not MappingEndEvent:
-            member = _outline(next(events), events)
-            member.line = _line(key)
-            if type(key) is ScalarEvent:
-                outline.members[key.value] = member
-    return outline

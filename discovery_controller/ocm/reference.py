@@ -13,7 +13,7 @@ from discovery_controller.ocm.repository_spec import (
     parse_oci_spec,
 )
 
-_TYPE = re.compile(r"([A-Za-z]+)(?:/v1)?::")
+_TYPE = re.compile(r"([A-Za-z][A-Za-z0-9]*)(?:/v1)?::")
 _NAME_SEGMENT = re.compile(r"[a-z0-9][a-z0-9._-]*")
 # Any version that can be stored as a tag, since not everyone's versions are SemVer.
 _VERSION = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._+-]*")

@@ -109,12 +109,13 @@ def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
         properties, typed = _credential_fields(node["credentials"])
         for identity_node, identity in identities:
             # Taken out and put back, so that the order is that of the last mention.
-            entry = merged[identity] = merged.pop(identity, None) or _Entry(identity_node, {}, {})
+            entry = merged.pop(identity, _Entry(identity_node, {}, {}))
+            merged[identity] = entry
             entry.properties.update(properties)
             entry.typed.update(typed)
             if len(merged) > MAX_IDENTITIES:
                 raise node.error(f"is past the limit of {MAX_IDENTITIES:,} registry identities")
-    consumers = []
+    consumers: list[Consumer] = []
     for identity, entry in merged.items():
         try:
             if not consumers:

@@ -1,0 +1,58 @@
+"""Where keys stand in a YAML text. Only error messages need this, so it is a second pass."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from yaml import YAMLError
+from yaml._yaml import CParser
+from yaml.events import (
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(slots=True)
+class Outline:
+    """Where a value stands in the text, and its members by key or index."""
+
+    line: int
+    members: dict[str | int, "Outline"] = field(default_factory=dict)
+    repeats: list[tuple[str, int]] = field(default_factory=list)
+
+    def repeated_keys(self, path: KeyPath = ()) -> Iterator[tuple[KeyPath, int]]:
+        yield from (((*path, key), line) for key, line in self.repeats)
+        for step, member in self.members.items():
+            if member.members:
+                yield from member.repeated_keys((*path, step))
+
+
+def read_outlines(text: str) -> list[Outline]:
+    """Return the outline of each document of a text that has already passed the limits."""
+    events: Iterator[Any] = iter(CParser(text).get_event, None)
+    try:
+        return [_outline(next(events), events) for e in events if type(e) is DocumentStartEvent]
+    except YAMLError:
+        return []  # Some JSON is not YAML, such as a string with an escaped surrogate pair.
+
+
+def _outline(start: Any, events: Iterator[Any]) -> Outline:
+    outline = Outline(start.start_mark.line + 1)
+    if type(start) is SequenceStartEvent:
+        while type(event := next(events)) is not SequenceEndEvent:
+            outline.members[len(outline.members)] = _outline(event, events)
+    elif type(start) is MappingStartEvent:
+        while type(key := next(events)) is not MappingEndEvent:
+            member = _outline(next(events), events)
+            member.line = key.start_mark.line + 1
+            if type(key) is ScalarEvent:
+                if key.value in outline.members and key.value != "<<":
+                    outline.repeats.append((key.value, member.line))
+                outline.members[key.value] = member
+    return outline
