@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_GRACE_SECONDS = 5.0
-
 
 @dataclass(slots=True)
 class _Flight:
@@ -24,7 +22,8 @@ class _Flight:
 
 
 class Flights:
-    def __init__(self) -> None:
+    def __init__(self, *, grace_seconds: float = 5.0) -> None:
+        self._grace_seconds = grace_seconds
         self._flights: dict[Hashable, _Flight] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -50,7 +49,7 @@ class Flights:
         finally:
             del flight.waiters[waiter]
             if not flight.waiters and not flight.task.done():
-                flight.deadline = loop.call_later(_GRACE_SECONDS, self._abandon, key, flight)
+                flight.deadline = loop.call_later(self._grace_seconds, self._abandon, key, flight)
         result: T = flight.task.result()
         return result
 
