@@ -213,7 +213,8 @@ class Manager:
         recorder = Recorder(Endpoint(fenced, EVENT), self._name, self._metrics)
         to_the_end = [tasks.create_task(recorder.run())]
         supporting = [tasks.create_task(informer.run(self._caller)) for informer in self._informers]
-        supporting.append(tasks.create_task(self._metrics.sample_loop_lag()))
+        if not is_off(self._metrics_address):
+            supporting.append(tasks.create_task(self._metrics.sample_loop_lag()))
         working: list[asyncio.Task[None]] = []
 
         def start_services(leader_only: bool) -> None:
