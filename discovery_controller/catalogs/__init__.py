@@ -1,0 +1,17 @@
+"""From objects in the cluster to an open Catalog: configuration, credentials and tenancy.
+
+The reconcilers and the aggregated API all come through here, so the tenant rules hold for each.
+Failures are `ReconcileError`s that carry the condition's reason.
+"""
+
+from discovery_controller.catalogs.inheritance import INHERITANCE_PERMISSIONS, propagated
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import ResolvedComponent, resolved_component
+
+__all__ = [
+    "INHERITANCE_PERMISSIONS",
+    "Catalogs",
+    "ResolvedComponent",
+    "propagated",
+    "resolved_component",
+]

@@ -1,0 +1,122 @@
+"""Opens Catalogs for tenants."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from discovery_controller.api import Component, ComponentDigest, ConfigRef, Repository
+from discovery_controller.catalogs import inheritance
+from discovery_controller.catalogs.roots import ResolvedComponent
+from discovery_controller.catalogs.sources import read_sources
+from discovery_controller.ocm.access import Catalog, Fetched
+from discovery_controller.ocm.config import OcmConfig, parse_config
+from discovery_controller.ocm.digest import descriptor_digest
+from discovery_controller.ocm.errors import ConfigError, OcmError
+from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.slots import FairSlots
+from discovery_controller.runtime import (
+    Client,
+    ConfigMap,
+    ConfigurationError,
+    Json,
+    Manager,
+    Permission,
+    ReconcileError,
+    Secret,
+)
+from discovery_controller.services import Services
+
+T = TypeVar("T")
+
+_SOURCE_PERMISSIONS = (Permission.on(Secret, "get"), Permission.on(ConfigMap, "get"))
+
+_REMEMBERED_DIGESTS = 4096
+
+
+class Catalogs:
+    """One per process. Its calls wait their turn among tenants: make them in `ctx.waiting()`."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._settings = services.settings
+        self._reads = FairSlots(16, per_tenant=8)
+        # Fewer than the loop's default executor has, which also resolves the API server's name.
+        self._threads = FairSlots(3, per_tenant=1)
+        self._digests: OrderedDict[str, ComponentDigest] = OrderedDict()
+
+    @classmethod
+    def of(cls, manager: Manager) -> "Catalogs":
+        """The manager's instance. This also declares the right to read Secrets and ConfigMaps."""
+        try:
+            return manager.require(cls)
+        except ConfigurationError:
+            manager.provide(cls(manager.require(Services)))
+            manager.needs(*_SOURCE_PERMISSIONS)
+            return manager.require(cls)
+
+    async def effective_config(
+        self, client: Client, obj: inheritance.Configured, parent: Repository | Component | None
+    ) -> list[ConfigRef]:
+        """What belongs in `status.effectiveOCMConfig`. Needs `INHERITANCE_PERMISSIONS`."""
+        allowed = self._settings.allow_cross_namespace_refs
+        async with self._reads.hold(obj.key.namespace):
+            return await inheritance.effective_config(client, obj, parent, cross_namespace=allowed)
+
+    async def open(
+        self, client: Client, repository_spec: Json, entries: Sequence[ConfigRef], namespace: str
+    ) -> Catalog:
+        """Raises `GetConfigurationFailed` or `GetRepositoryFailed`. No registry is contacted."""
+        config = await self._load(client, entries, namespace)
+        try:
+            spec = parse_repository_spec(repository_spec)
+            return self._services.repositories.open(spec, config, tenant=namespace)
+        except OcmError as error:
+            raise ReconcileError("GetRepositoryFailed", str(error)) from error
+
+    async def open_component(self, client: Client, resolved: ResolvedComponent) -> Catalog:
+        """The Catalog of a Component's graph, with the configuration that it propagates."""
+        component = resolved.component
+        entries = inheritance.propagated(component.status)
+        return await self.open(client, resolved.repository_spec, entries, component.key.namespace)
+
+    async def digest_of(self, fetched: Fetched, namespace: str) -> ComponentDigest:
+        """The digest that a Component publishes for this descriptor."""
+
+        def compute() -> ComponentDigest:
+            # Looked up again, as many may have queued for one descriptor.
+            return self._digests.get(fetched.manifest_digest) or ComponentDigest.model_validate(
+                descriptor_digest(fetched.descriptor).to_json()
+            )
+
+        digest = self._digests.get(fetched.manifest_digest) or await self.off_loop(
+            namespace, compute
+        )
+        self._digests[fetched.manifest_digest] = digest
+        self._digests.move_to_end(fetched.manifest_digest)
+        if len(self._digests) > _REMEMBERED_DIGESTS:
+            self._digests.popitem(last=False)
+        return digest
+
+    async def off_loop(self, namespace: str, work: Callable[[], T]) -> T:
+        """Runs work whose size a tenant chooses, one piece at a time for each."""
+        async with self._threads.hold(namespace):
+            return await asyncio.to_thread(work)
+
+    async def _load(
+        self, client: Client, entries: Sequence[ConfigRef], namespace: str
+    ) -> OcmConfig:
+        if not entries:
+            return OcmConfig()
+        settings = self._settings
+        async with self._reads.hold(namespace):
+            sources = await read_sources(
+                client, entries, namespace, cross_namespace=settings.allow_cross_namespace_refs
+            )
+            try:
+                return await self.off_loop(
+                    namespace,
+                    lambda: parse_config(sources, allow_local_paths=settings.allow_local_paths),
+                )
+            except ConfigError as error:
+                raise inheritance.configuration_error(str(error)) from error

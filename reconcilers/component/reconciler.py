@@ -1,0 +1,117 @@
+"""One run of a Component: choose a version, fetch it, verify it, publish it."""
+
+import time
+from dataclasses import dataclass
+
+from discovery_controller.api import (
+    Component,
+    ComponentInfo,
+    ComponentSpec,
+    ComponentStatus,
+    Repository,
+)
+from discovery_controller.catalogs import Catalogs
+from discovery_controller.ocm.access import Catalog, Fetched
+from discovery_controller.ocm.descriptor import ComponentId, Descriptor
+from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.signatures import verify_signature
+from discovery_controller.runtime import (
+    Cache,
+    Context,
+    InvalidObject,
+    Json,
+    Key,
+    ReconcileError,
+    Result,
+)
+from reconcilers.component import versions
+from reconcilers.component.keys import FETCH_FAILED, PublicKey, public_keys
+from reconcilers.component.versions import CHECK_FAILED
+from reconcilers.failures import registry_failure
+from reconcilers.reporting import SUSPENDED, next_poll
+
+REASONS = (
+    "GetResourceFailed",
+    "GetConfigurationFailed",
+    "GetRepositoryFailed",
+    CHECK_FAILED,
+    FETCH_FAILED,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ComponentReconciler:
+    catalogs: Catalogs
+
+    async def reconcile(self, component: Component, ctx: Context[ComponentStatus]) -> Result:
+        if component.spec.suspend:
+            return SUSPENDED
+        key = component.key.sibling(component.spec.repository_ref.name)
+        repository = _ready_repository(ctx.cache, key)
+        async with ctx.waiting():
+            return await self._follow(component, repository, ctx)
+
+    async def _follow(
+        self, component: Component, repository: Repository, ctx: Context[ComponentStatus]
+    ) -> Result:
+        spec, namespace = component.spec, component.key.namespace
+        started = time.monotonic()
+        poll = next_poll(spec.interval)
+        entries = await self.catalogs.effective_config(ctx.client, component, repository)
+        ctx.status.effective_ocm_config = entries or None
+        base = repository.spec.repository_spec
+        catalog = await self.catalogs.open(ctx.client, base, entries, namespace)
+
+        version = await _choose(spec, catalog)
+        if version is None:
+            return Result.waiting(CHECK_FAILED, versions.no_match_message(spec), requeue_after=poll)
+        if refusal := versions.downgrade_refusal(component, version):
+            return Result.waiting(CHECK_FAILED, refusal, requeue_after=poll)
+
+        keys = await public_keys(ctx.client, component)
+        try:
+            fetched = await catalog.fetch(ComponentId(spec.component, version), not_before=started)
+            if keys:
+                await self.catalogs.off_loop(namespace, lambda: _verify(fetched.descriptor, keys))
+            digest = await self.catalogs.digest_of(fetched, namespace)
+        except OcmError as error:
+            raise registry_failure(FETCH_FAILED, f"{spec.component}:{version}", error) from error
+        ctx.status.component = ComponentInfo(
+            repository_spec=_repository_used(base, fetched),
+            component=spec.component,
+            version=version,
+            digest=digest,
+        )
+        return Result.done(message=f"Applied version {version}", requeue_after=poll)
+
+
+def _ready_repository(cache: Cache, key: Key) -> Repository:
+    try:
+        repository = cache.get(Repository, key)
+    except InvalidObject:
+        repository = None  # Its own events say what is wrong with it.
+    if repository is None or repository.terminating or not repository.status.is_true("Ready"):
+        raise ReconcileError("GetResourceFailed", "OCM Repository is not ready")
+    return repository
+
+
+async def _choose(spec: ComponentSpec, catalog: Catalog) -> str | None:
+    if versions.is_pinned(spec):
+        return spec.semver
+    try:
+        return await catalog.newest(spec.component, versions.version_test(spec))
+    except OcmError as error:
+        raise registry_failure(CHECK_FAILED, f"versions of {spec.component}", error) from error
+
+
+def _verify(descriptor: Descriptor, keys: list[PublicKey]) -> None:
+    for key in keys:
+        verify_signature(descriptor, key.signature, key.pem)
+
+
+def _repository_used(base: Json, fetched: Fetched) -> Json:
+    """The Repository's spec as its author wrote it, unless a resolver led elsewhere."""
+    if fetched.repository == parse_repository_spec(base):
+        return base
+    return fetched.repository.to_json()

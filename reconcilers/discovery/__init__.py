@@ -1,0 +1,46 @@
+"""Discovery: runs the pipeline whenever the query or the Component below it changes."""
+
+from discovery_controller.api import Component
+from discovery_controller.api.cached import (
+    DISCOVERIES_BY_COMPONENT,
+    WITHOUT_PAYLOAD,
+    CachedDiscovery,
+)
+from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
+from discovery_controller.runtime import Controller, Manager, changed, generation_changed
+from discovery_controller.services import Services
+from reconcilers.discovery.freshness import Freshness
+from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
+from reconcilers.discovery.refreshes import Refreshes
+from reconcilers.in_use import protect_components
+from reconcilers.reporting import BACKOFF, Reporter
+
+
+def _what_a_discovery_reads(component: Component) -> object:
+    status = component.status
+    ready = status.is_true("Ready")
+    return status.component, status.effective_ocm_config, ready, component.terminating
+
+
+def setup(manager: Manager) -> None:
+    services = manager.require(Services)
+    refreshes = Refreshes.of(manager)
+    refreshes.served = True
+    freshness = Freshness(services.settings.resolver_cache_ttl)
+    reconciler = DiscoveryReconciler(Catalogs.of(manager), services.pipeline, freshness, refreshes)
+    reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
+
+    manager.needs(*INHERITANCE_PERMISSIONS)
+    manager.add(
+        Controller.for_(CachedDiscovery, when=generation_changed, projection=WITHOUT_PAYLOAD)
+        .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=changed(_what_a_discovery_reads))
+        .triggered_by(refreshes.wake_discovery)
+        .on_gone(freshness.forget)
+        .build(
+            refreshes.answering(reporter.around(reconciler.reconcile)),
+            workers=services.settings.workers,
+            backoff=BACKOFF,
+            report=None,
+        )
+    )
+    protect_components(manager, DISCOVERIES_BY_COMPONENT, projection=WITHOUT_PAYLOAD)
