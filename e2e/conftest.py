@@ -33,7 +33,7 @@ def _starter(request, cluster, directory):
 
         def start(*flags, kubeconfig=None, env=None, wait=True):
             process = ControllerProcess(
-                kubeconfig or shipped.controller_kubeconfig(cluster),
+                kubeconfig or shipped.controller_kubeconfig(cluster, *flags),
                 *flags,
                 log_file=directory / f"controller-{len(list(directory.iterdir()))}.log",
                 env=env,

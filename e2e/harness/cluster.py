@@ -1,24 +1,52 @@
 """Puts the shipped manifests on a control plane, and takes a module's objects off it again."""
 
-from pathlib import Path
+import re
 
 from discovery_controller.testing.admin import documents_of
+from e2e.harness.manifests import MANIFESTS, of_kind
 
-ROOT = Path(__file__).parents[2]
-MANIFESTS = ROOT / "manifests"
 SYSTEM_NAMESPACE = "discovery-system"
 SERVICE_ACCOUNT = "discovery-controller"
 
+# The directories of manifests/components, and the flags that need their rights.
+_OPT_INS = {
+    "installation": r"--controllers[= ]\S*\b(installation|all)\b",
+    "subresources": r"--subresource-bind-address",
+}
+
 
 def install(plane):
-    """Installs the CRDs."""
+    """Installs the CRDs, and the controller's namespace, account and rights."""
     plane.install_crds(MANIFESTS / "crds")
-    plane.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}})
+    files = ("namespace.yaml", "service-account.yaml", "rbac.yaml")
+    plane.apply(MANIFESTS / "default" / file for file in files)
 
 
-def controller_kubeconfig(plane):
-    """The identity that the controller runs as."""
-    return plane.kubeconfig
+def controller_kubeconfig(plane, *flags):
+    """The shipped service account, with the rights that the manifests give to these flags."""
+    command_line = " ".join(map(str, flags))
+    opt_ins = [name for name, flag in _OPT_INS.items() if re.search(flag, command_line)]
+    # An account apart, or one test's opt-in would hide a right that the default install lacks.
+    account = "-".join([SERVICE_ACCOUNT, *opt_ins])
+    if opt_ins:
+        directories = ["default", *(f"components/{name}" for name in opt_ins)]
+        grant_to(plane, account, (MANIFESTS / each / "rbac.yaml" for each in directories))
+    return plane.service_account_kubeconfig(SYSTEM_NAMESPACE, account)
+
+
+def grant_to(plane, account, manifests):
+    """Gives the roles and bindings among `manifests` to another account, as copies."""
+    documents = list(documents_of(manifests))
+    roles = of_kind(documents, "Role", "ClusterRole")
+    bindings = of_kind(documents, "RoleBinding", "ClusterRoleBinding")
+    copied = {role["metadata"]["name"] for role in roles}
+    for binding in bindings:
+        binding["subjects"] = [{**subject, "name": account} for subject in binding["subjects"]]
+        if binding["roleRef"]["name"] in copied:
+            binding["roleRef"]["name"] += f"-for-{account}"
+    for document in roles + bindings:
+        document["metadata"]["name"] += f"-for-{account}"
+    plane.apply(roles + bindings)
 
 
 def remove_our_objects(plane):

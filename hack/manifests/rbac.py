@@ -1,0 +1,96 @@
+"""Roles, from the rights that the reconcilers declare and from the kinds that we serve."""
+
+from collections.abc import Iterable
+from importlib.metadata import distribution
+from importlib.util import find_spec
+
+from discovery_controller.cli.assembly import Flags, assemble
+from discovery_controller.runtime import Json, Manager, Permission, policy_rules
+from discovery_controller.runtime.rbac import READ_VERBS
+from hack.generate_crds import kinds
+
+NAME = "discovery-controller"
+NAMESPACE = "discovery-system"
+_GROUP = "rbac.authorization.k8s.io"
+_WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
+
+
+def our_controllers() -> list[str]:
+    declared = distribution(NAME).entry_points.select(group="discovery_controller.reconcilers")
+    return sorted(entry.name for entry in declared if find_spec(entry.module))
+
+
+def needs_of(*flags: str) -> list[Permission]:
+    """What `discovery-controller run FLAGS` needs wherever it watches."""
+    return assemble(Flags.parse(*flags)).rules()
+
+
+def role(name: str, permissions: Iterable[Permission], *, namespace: str | None = None) -> Json:
+    return {
+        "apiVersion": f"{_GROUP}/v1",
+        "kind": "Role" if namespace else "ClusterRole",
+        "metadata": _metadata(name, namespace),
+        "rules": policy_rules(permissions),
+    }
+
+
+def grant(
+    name: str, permissions: Iterable[Permission], *, namespace: str | None = None
+) -> list[Json]:
+    """A role, and its binding to the controller's account."""
+    granted = role(name, permissions, namespace=namespace)
+    binding = {
+        "apiVersion": f"{_GROUP}/v1",
+        "kind": f"{granted['kind']}Binding",
+        "metadata": _metadata(name, namespace),
+        "roleRef": {"apiGroup": _GROUP, "kind": granted["kind"], "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
+    }
+    return [granted, binding]
+
+
+def default_grants() -> list[Json]:
+    # A shard's Lease has a name of its own, and the namespace is ours alone.
+    election = grant(f"{NAME}-election", Manager.election_rules(), namespace=NAMESPACE)
+    return [*grant(NAME, needs_of()), *election]
+
+
+def installation_grants() -> list[Json]:
+    return grant(f"{NAME}-installation", needs_of("--controllers=installation"))
+
+
+def user_permissions() -> dict[str, list[Permission]]:
+    """What Kubernetes' view and edit roles gain. Neither may write a status."""
+    return {
+        "view": [
+            Permission.on(kind, *verbs, subresource=subresource)
+            for kind in kinds()
+            for subresource, verbs in ((None, READ_VERBS), ("status", ("get",)))
+        ],
+        "edit": [Permission.on(kind, *READ_VERBS, *_WRITE_VERBS) for kind in kinds()],
+    }
+
+
+def user_roles(prefix: str, permissions: dict[str, list[Permission]]) -> list[Json]:
+    """Kubernetes itself folds view into edit, and edit into admin."""
+    roles = []
+    for level, granted in permissions.items():
+        roles.append(aggregated := role(f"{prefix}-{level}", granted))
+        aggregated["metadata"]["labels"][f"{_GROUP}/aggregate-to-{level}"] = "true"
+    return roles
+
+
+def chart_rules() -> Json:
+    """The pieces from which the chart puts a release's roles together."""
+    return {
+        "controllers": {
+            name: policy_rules(needs_of(f"--controllers={name}")) for name in our_controllers()
+        },
+        "users": {level: policy_rules(granted) for level, granted in user_permissions().items()},
+        "election": policy_rules(Manager.election_rules()),
+    }
+
+
+def _metadata(name: str, namespace: str | None) -> Json:
+    scope = {"namespace": namespace} if namespace else {}
+    return {"name": name, **scope, "labels": {"app.kubernetes.io/name": NAME}}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: discovery-controller
+description: Publishes filtered views of Open Component Model graphs as Kubernetes objects
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"

@@ -1,0 +1,41 @@
+{{- $declared := .Files.Get "generated/rules.yaml" | fromYaml }}
+{{- $name := include "discovery.name" . }}
+{{- $clusterName := include "discovery.clusterName" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "discovery.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+
+{{- $rules := .Values.rbac.extraRules }}
+{{- range .Values.controllers }}
+{{- if hasKey $declared.controllers . }}
+{{- $rules = concat $rules (get $declared.controllers .) }}
+{{- else if empty $.Values.rbac.extraRules }}
+{{- fail (printf "controllers: %q is none of %s; a reconciler of another package needs rbac.extraRules" . (keys $declared.controllers | sortAlpha | join ", ")) }}
+{{- end }}
+{{- end }}
+{{- include "discovery.grant" (dict "root" . "name" $clusterName "namespace" .Values.watchNamespace "rules" (uniq $rules)) }}
+
+{{- /* The namespace may be shared, so name the Lease. RBAC cannot do that for a create. */}}
+{{- $lease := first $declared.election }}
+{{- $create := merge (dict "verbs" (list "create")) $lease }}
+{{- $hold := merge (dict "verbs" (without $lease.verbs "create") "resourceNames" (list $name)) $lease }}
+{{- include "discovery.grant" (dict "root" . "name" (printf "%s-election" $name) "namespace" .Release.Namespace "rules" (list $create $hold)) }}
+
+{{- if .Values.rbac.aggregateToDefaultRoles }}
+{{- range $level, $granted := $declared.users }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}-{{ $level }}
+  labels: {{- include "discovery.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $level }}: "true"
+rules: {{- toYaml $granted | nindent 2 }}
+{{- end }}
+{{- end }}
