@@ -2,6 +2,7 @@
 
 from discovery_controller.runtime.backoff import Backoff
 from discovery_controller.runtime.cache import Cache
+from discovery_controller.runtime.channels import Output, RemoteProcess, Tunnel
 from discovery_controller.runtime.client import Client
 from discovery_controller.runtime.cluster_config import ClusterConfig
 from discovery_controller.runtime.conditions import remove_condition, report_kstatus, set_condition
@@ -24,6 +25,7 @@ from discovery_controller.runtime.errors import (
     Conflict,
     ConnectionFailed,
     ControllerError,
+    EvictionBlocked,
     Forbidden,
     Gone,
     Invalid,
@@ -38,6 +40,7 @@ from discovery_controller.runtime.errors import (
 from discovery_controller.runtime.events import Events
 from discovery_controller.runtime.logs import configure_logging
 from discovery_controller.runtime.manager import Manager
+from discovery_controller.runtime.pods import POD, PodCalls
 from discovery_controller.runtime.predicates import Change, any_of, changed, generation_changed
 from discovery_controller.runtime.rbac import Permission, policy_rules
 from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus, run_once
@@ -55,10 +58,12 @@ from discovery_controller.runtime.resource import (
     Status,
 )
 from discovery_controller.runtime.result import Result
+from discovery_controller.runtime.scale import Scale
 from discovery_controller.runtime.store import Index, Projection
 from discovery_controller.runtime.trigger import Trigger
 
 __all__ = [
+    "POD",
     "ApiError",
     "Backoff",
     "Builder",
@@ -80,6 +85,7 @@ __all__ = [
     "Election",
     "Endpoint",
     "Events",
+    "EvictionBlocked",
     "Forbidden",
     "Gone",
     "Index",
@@ -95,21 +101,26 @@ __all__ = [
     "NotWatched",
     "Object",
     "ObjectMeta",
+    "Output",
     "OwnerReference",
     "Permission",
+    "PodCalls",
     "Projection",
     "ReconcileError",
+    "RemoteProcess",
     "RequestSpec",
     "RequestStatus",
     "Resource",
     "ResourceType",
     "Result",
+    "Scale",
     "ScaleSubresource",
     "Secret",
     "Status",
     "SyncFailed",
     "TerminalError",
     "Trigger",
+    "Tunnel",
     "ValidationRule",
     "any_of",
     "changed",

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
+from urllib.parse import quote
 
 import orjson
 from pydantic import BaseModel
@@ -14,8 +15,10 @@ from discovery_controller.runtime.endpoint import (
     PatchType,
     Propagation,
     decode_answer,
+    object_path,
 )
 from discovery_controller.runtime.errors import ConfigurationError, NotFound
+from discovery_controller.runtime.pods import PodCalls
 from discovery_controller.runtime.resource import (
     Json,
     Key,
@@ -24,7 +27,8 @@ from discovery_controller.runtime.resource import (
     ResourceType,
     resource_type_of,
 )
-from discovery_controller.runtime.transport import Params, Transport
+from discovery_controller.runtime.scale import Scale, scale_of
+from discovery_controller.runtime.transport import JSON, Params, Transport
 
 DEFAULT_FIELD_MANAGER = "discovery-controller"
 _APPLIED_METADATA = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
@@ -132,6 +136,63 @@ class Client:
         except NotFound:
             return False
         return True
+
+    async def replace_status(self, obj: ObjectT) -> ObjectT:
+        """Write the whole status, which drops fields that the model lacks.
+
+        Raises Conflict if `obj` is out of date. A reconciler uses `ctx.status` for its own object.
+        """
+        return obj.from_json(await self.raw(type(obj)).replace(obj.to_json(), subresource="status"))
+
+    async def get_scale(self, kind: type[Object] | ResourceType, key: Key) -> Scale:
+        return scale_of(await self.raw(kind).get(key, subresource="scale"))
+
+    async def set_scale(
+        self,
+        kind: type[Object] | ResourceType,
+        key: Key,
+        replicas: int,
+        *,
+        resource_version: str | None = None,
+    ) -> Scale:
+        """With `resource_version`, raises Conflict if the object has changed since."""
+        patch: Json = {"spec": {"replicas": replicas}}
+        if resource_version:
+            patch["metadata"] = {"resourceVersion": resource_version}
+        return scale_of(await self.raw(kind).patch(key, patch, subresource="scale"))
+
+    def pod(self, key: Key) -> PodCalls:
+        """Eviction, log, resize, ephemeral containers, exec, attach and port forwarding."""
+        return PodCalls(self._caller, key)
+
+    async def proxy(
+        self,
+        kind: type[Object] | ResourceType,
+        key: Key,
+        path: str,
+        *,
+        port: int | str | None = None,
+        https: bool = False,
+        method: str = "GET",
+        params: Params | None = None,
+        body: bytes | None = None,
+        content_type: str = JSON,
+    ) -> bytes:
+        """Call a Pod, Service or Node through the API server. All but 2xx raise ApiError."""
+        if ".." in path.split("/"):
+            raise ValueError(f"the proxied path {path!r} may not contain '..'")
+        name = key.name if port is None and not https else f"{key.name}:{port or ''}"
+        target = key.sibling(f"https:{name}" if https else name)
+        root = object_path(resource_type_of(kind), target, "proxy")
+        request = self._caller.request(
+            method,
+            f"{root}/{quote(path.removeprefix('/'))}",
+            params=params,
+            body=body,
+            content_type=content_type,
+            accept="*/*",
+        )
+        return await self._caller.transport.send(request)
 
     async def add_finalizer(self, obj: Object, name: str) -> None:
         """Updates `obj.metadata` too. Raises Conflict if `obj` is out of date."""

@@ -3,7 +3,7 @@
 ControllerError
     ConfigurationError   the program, its flags or its kubeconfig are wrong
     ConnectionFailed     the API server gave no answer
-    ApiError             it refused: NotFound, Conflict, Forbidden, Gone, Invalid
+    ApiError             it refused: NotFound, Conflict, Forbidden, Gone, Invalid, EvictionBlocked
     InvalidObject        a stored object does not fit its model
     NotWatched           a cache read of something that no informer holds
     SyncFailed           a cache did not fill in time
@@ -63,6 +63,10 @@ class Gone(ApiError):
 
 class Invalid(ApiError):
     """HTTP 422."""
+
+
+class EvictionBlocked(ApiError):
+    """HTTP 429: the Pod's disruption budget is spent."""
 
 
 _BY_CODE = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Gone, 422: Invalid}
