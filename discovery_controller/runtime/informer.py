@@ -57,8 +57,11 @@ class Informer:
         try:
             return self.store.prepare(self.scope.projection.apply(document))
         except Exception:
-            _log.exception("transform failed; caching only metadata", name=metadata.get("name"))
-            return self.store.prepare({"metadata": metadata})
+            _log.exception("transform failed", name=metadata.get("name"))
+            # Kept, so that it does not look deleted; unreadable, so that it does not look empty.
+            entry = Entry.of({"metadata": metadata})
+            entry.readable = False
+            return entry
 
     def update(self, entry: Entry) -> None:
         old = self.store.put(entry)

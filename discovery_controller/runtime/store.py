@@ -61,6 +61,7 @@ class Entry:
     terminating: bool
     data: bytes
     filings: tuple[_Filing, ...] = ()
+    readable: bool = True
 
     @classmethod
     def of(cls, document: Json) -> "Entry":
@@ -80,6 +81,8 @@ class Entry:
         return document
 
     def read(self, kind: type[ObjectT]) -> ObjectT:
+        if not self.readable:
+            raise InvalidObject(f"{self.key} made the cache's transform fail")
         try:
             return kind.from_json(self.data)
         except InvalidObject as error:

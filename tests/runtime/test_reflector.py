@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from structlog.testing import capture_logs
 
-from discovery_controller.runtime import Key, Projection
+from discovery_controller.runtime import InvalidObject, Key, Projection
 from discovery_controller.runtime.endpoint import Caller
 from discovery_controller.runtime.informer import Informer
 from discovery_controller.runtime.metrics import Metrics
@@ -240,4 +240,5 @@ async def test_a_transform_runs_before_storage_and_its_failure_harms_one_object(
         good = informer.store.entries[Key("ns", "good")].json()
         assert good["spec"] == {"size": 50}
         assert "managedFields" not in good["metadata"]
-        assert names(informer) == ["bad", "good"]
+        with pytest.raises(InvalidObject, match="transform"):
+            informer.store.entries[Key("ns", "bad")].read(Thing)
