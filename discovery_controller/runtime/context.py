@@ -19,6 +19,11 @@ from discovery_controller.runtime.status_writer import REMOVE, StatusWriter
 class Context(Generic[StatusT]):
     """Made by the runtime, and valid for one reconcile."""
 
+    client: Client
+    """Live calls. The object's next reconcile sees their writes in the cache."""
+    cache: Cache
+    events: Events
+
     def __init__(
         self,
         *,
@@ -31,7 +36,6 @@ class Context(Generic[StatusT]):
         writer: StatusWriter | None,
     ) -> None:
         self.client = client
-        """Live calls. The object's next reconcile sees their writes in the cache."""
         self.cache = cache
         self.events = events
         self._controller = controller

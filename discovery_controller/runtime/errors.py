@@ -30,6 +30,10 @@ class ConnectionFailed(ControllerError):
 class ApiError(ControllerError):
     """The API server refused a request. `status` is its Status object, if it sent one."""
 
+    code: int
+    message: str
+    status: dict[str, Any]
+
     def __init__(self, code: int, message: str, status: dict[str, Any] | None = None) -> None:
         super().__init__(f"{message} (HTTP {code})")
         self.code = code
@@ -98,6 +102,10 @@ class ReconcileError(ControllerError):
 
     `reason` is CamelCase and becomes the Ready condition's.
     """
+
+    reason: str
+    message: str
+    retry_after: timedelta | None
 
     def __init__(self, reason: str, message: str, *, retry_after: timedelta | None = None) -> None:
         super().__init__(message)

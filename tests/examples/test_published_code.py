@@ -1,0 +1,39 @@
+"""What newcomers copy must be what runs, and must lean on nothing private."""
+
+import ast
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from hack.generate_api_reference import PUBLIC_PACKAGES
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_tutorial_shows_the_code_that_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    files = [
+        (ROOT / "examples/tutorial" / name).read_text() for name in ("sites.py", "test_sites.py")
+    ]
+    without_docstrings = "".join(text.split("\n", 1)[1] for text in files)
+    assert "".join(blocks).split() == without_docstrings.split()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").rglob("*.py")), ids=lambda p: p.name)
+def test_an_example_uses_only_the_public_api(path):
+    def public(package):
+        assert package in PUBLIC_PACKAGES
+        return importlib.import_module(package).__all__
+
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.ImportFrom(module="discovery_controller"):
+                assert all(public(f"discovery_controller.{alias.name}") for alias in node.names)
+            case ast.ImportFrom(module=module) if module.startswith(("discovery_", "reconcilers")):
+                assert {alias.name for alias in node.names} <= set(public(module))
+            case ast.Attribute(value=ast.Name(id="rt")):
+                assert node.attr in public("discovery_controller.runtime")
+            case ast.Attribute():
+                assert not re.match("_[a-z]", node.attr)
