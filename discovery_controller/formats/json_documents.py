@@ -2,27 +2,30 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.scalars import json_number
-from discovery_controller.formats.yaml_events import MAX_DEPTH, TOO_DEEP, too_many_collections
+from discovery_controller.formats.sizes import KIB
+from discovery_controller.formats.yaml_events import MAX_DEPTH, TOO_DEEP, too_many_values
 
 _SPACE = re.compile(r"[ \t\n]*")
-# Up to the next bracket outside a string.
-_OPENING = re.compile(r'(?:[^"\[{]++|"(?:[^"\\]++|\\.)*+")*+[\[{]', re.DOTALL)
+# Up to the next comma or opening bracket that is outside a string and has a value after it.
+_NEXT_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]', re.DOTALL)
+_HEAD = 64 * KIB
 
 
 class NotJsonError(FormatError):
     """The text is not JSON, although it may still be YAML in flow style."""
 
 
-def read_json(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
+def read_json(text: str, max_values: int | None) -> list[tuple[Any, int]]:
     """Return the value and first line of each object in a stream such as `jq` writes."""
-    if max_collections is not None:
-        _check_collections(text, max_collections)
+    if max_values is not None:
+        _check_values(text, max_values)
     start = _skip_space(text, 0)
     line = text.count("\n", 0, start) + 1
     try:
@@ -30,9 +33,11 @@ def read_json(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
     except json.JSONDecodeError as error:
         if text[error.pos : error.pos + 1] != "{":
             raise NotJsonError(f"invalid JSON: {error.msg}", error.lineno) from None
-    documents = []
+    documents: list[tuple[Any, int]] = []
     decoder = json.JSONDecoder(parse_int=str)
     while start < len(text):
+        if len(documents) == max_values:
+            raise too_many_values(len(documents))
         try:
             # orjson cannot say where a value ends, so the standard decoder finds the ends.
             end = _skip_space(text, decoder.raw_decode(text, start)[1])
@@ -52,16 +57,19 @@ def _skip_space(text: str, position: int) -> int:
     return space.end() if space else position
 
 
-def _check_collections(text: str, limit: int) -> None:
+def _check_values(text: str, limit: int) -> None:
     """Count before parsing: two bytes of JSON can take sixty of memory."""
-    if text.count("[") + text.count("{") <= limit:
+    if text.count(",") + text.count("[") + text.count("{") < limit:
         return
     position = 0
-    for _ in range(limit + 1):
-        if (opening := _OPENING.match(text, position)) is None:
+    for _ in range(limit):
+        if (opening := _NEXT_VALUE.match(text, position)) is None:
             return
         position = opening.end()
-    raise too_many_collections(limit)
+    # Endless nesting has too many values as well, but its depth is the more useful complaint.
+    with suppress(json.JSONDecodeError):
+        _parse(text[:_HEAD])
+    raise too_many_values(limit)
 
 
 def _parse(text: str) -> Any:

@@ -60,34 +60,35 @@ class Document:
         return self._source.outlines.get(self.line, Outline(self.line))
 
 
-def load_documents(data: bytes | str, *, max_collections: int | None = None) -> list[Document]:
+def load_documents(data: bytes | str, *, max_values: int | None = None) -> list[Document]:
     """Read every document that is not empty, or raise `FormatError`.
 
-    `max_collections` bounds the lists and mappings in the file, and so its size in memory.
+    `max_values` bounds the scalars, lists and mappings written in the file (keys aside), and so
+    its size in memory.
     """
     text = clean_text(data) if isinstance(data, str) else decode_text(data)
     source = _Source(text)
-    found = [(value, line) for value, line in _read(text, max_collections) if value is not None]
+    found = _read(text, max_values)
     return [Document(value, number, line, source) for number, (value, line) in enumerate(found, 1)]
 
 
-def load_yaml(data: bytes | str, *, max_collections: int | None = None) -> Any:
+def load_yaml(data: bytes | str, *, max_values: int | None = None) -> Any:
     """Read a file of one document; an empty file gives None. Raises `FormatError`."""
-    documents = load_documents(data, max_collections=max_collections)
+    documents = load_documents(data, max_values=max_values)
     if len(documents) > 1:
         raise FormatError("a second document begins here, but one is expected", documents[1].line)
     return documents[0].value if documents else None
 
 
-def _read(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
+def _read(text: str, max_values: int | None) -> list[tuple[Any, int]]:
     if not _LIKE_JSON.match(text):
-        return read_documents(text, max_collections)
+        return read_documents(text, max_values)
     try:
-        return read_json(text, max_collections)
+        return read_json(text, max_values)
     except NotJsonError as error:
         as_json = error
     try:
-        return read_documents(text, max_collections)
+        return read_documents(text, max_values)
     except LimitError:
         raise
     except FormatError as as_yaml:

@@ -5,6 +5,7 @@ whole document. The event parser does neither, and skipping the node tree is sev
 """
 
 import re
+import sys
 from typing import Any
 
 from yaml import MarkedYAMLError, YAMLError
@@ -46,21 +47,22 @@ _MERGE_TAG = "tag:yaml.org,2002:merge"  # yq writes it out.
 _ITEM, _KEY, _MERGE, _UNSEEN = object(), object(), object(), object()
 
 
-def too_many_collections(limit: int) -> LimitError:
-    return LimitError(f"there are more lists and mappings than the limit of {limit:,}")
+def too_many_values(limit: int) -> LimitError:
+    return LimitError(f"there are more values than the limit of {limit:,}")
 
 
-def read_documents(text: str, max_collections: int | None) -> list[tuple[Any, int]]:
-    """Return the value and first line of each document, the empty ones included."""
+def read_documents(text: str, max_values: int | None) -> list[tuple[Any, int]]:
+    """Return the value and first line of each document that is not empty."""
     _check_directives(text)
     try:
         parser = CParser(text)
-        builder = _Builder(parser, max_collections)
+        builder = _Builder(parser, max_values)
         documents = []
         while (event := parser.get_event()) is not None:
             if type(event) is DocumentStartEvent:
                 line = _line(parser.peek_event())
-                documents.append((builder.read_document(), line))
+                if (value := builder.read_document()) is not None:
+                    documents.append((value, line))
     except (YAMLError, UnicodeError) as error:
         failure = _describe(error, text)
     else:
@@ -70,9 +72,9 @@ def read_documents(text: str, max_collections: int | None) -> list[tuple[Any, in
 
 
 class _Builder:
-    def __init__(self, parser: CParser, max_collections: int | None) -> None:
-        self._max_collections = max_collections
-        self._collections = 0
+    def __init__(self, parser: CParser, max_values: int | None) -> None:
+        self._max_values = sys.maxsize if max_values is None else max_values
+        self._values_left = self._max_values
         self._parser = parser
         self._anchors: dict[str, Any] = {}
         # Keys and many values repeat: resolve each spelling once and share the string.
@@ -84,6 +86,7 @@ class _Builder:
         # One loop over local names, because it runs once for every token of the file.
         next_event = self._parser.get_event
         plain = self._plain
+        values_left = self._values_left
         anchors = self._anchors = {}
         document: list[Any] = []
         collection: Any = document
@@ -116,9 +119,6 @@ class _Builder:
                 elif kind is MappingStartEvent or kind is SequenceStartEvent:
                     if len(outer) == MAX_DEPTH:
                         raise LimitError(TOO_DEEP)
-                    if self._collections == self._max_collections:
-                        raise too_many_collections(self._collections)
-                    self._collections += 1
                     outer.append((collection, slot, event.anchor))
                     if event.anchor is not None:
                         anchors.pop(event.anchor, None)
@@ -132,11 +132,15 @@ class _Builder:
                 elif kind is AliasEvent:
                     value = self._expand(event.anchor, len(outer))
                 else:
+                    self._values_left = values_left
                     return document[0]
 
                 if slot is _KEY:
                     slot = value if type(value) is str else _key_text(value)
                     continue
+                values_left -= 1
+                if values_left < 0:
+                    raise too_many_values(self._max_values)
                 if type(value) is float:
                     value = json_number(value)
                 if slot is _ITEM:
@@ -216,10 +220,24 @@ def _describe(error: Exception, text: str) -> FormatError:
     if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
         return FormatError("invalid YAML: the text holds a malformed Unicode character")
     mark = error.problem_mark
+    # Newer builds of libyaml have a higher limit of their own, which they meet while looking ahead.
+    if "nesting depth" in (error.problem or ""):
+        return LimitError(TOO_DEEP, mark.line + 1)
     problem = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         problem += f" {error.context} that begins on line {error.context_mark.line + 1}"
-    lines = text.split("\n", mark.line + 1)
-    if mark.line < len(lines) and lines[mark.line].lstrip(" ").startswith("\t"):
-        problem += "; indent with spaces, not tabs"
-    return FormatError(problem, mark.line + 1)
+    # The parser often notices a fault one line after it.
+    *before, faulty = text.split("\n", mark.line + 1)[: mark.line + 1][-2:]
+    return FormatError(problem + _hint(faulty, "".join(before)), mark.line + 1)
+
+
+def _hint(line: str, line_before: str) -> str:
+    if line.lstrip(" ").startswith("\t"):
+        return "; indent with spaces, not tabs"
+    if line.startswith("```"):
+        return "; remove the Markdown code fence"
+    if "\N{NO-BREAK SPACE}" in line + line_before:
+        return "; replace the no-break space on this line or the one before with a plain one"
+    if any(text.lstrip().startswith("//") for text in (line, line_before)):
+        return "; '//' does not begin a comment in JSON or YAML"
+    return ""

@@ -14,8 +14,9 @@ from discovery_controller.ocm.descriptor_v3alpha1 import convert_to_v2
 from discovery_controller.ocm.errors import DescriptorError
 
 MAX_DESCRIPTOR_BYTES = 16 * MIB
-# About three times what a real descriptor of that size would hold.
-MAX_COLLECTIONS = 500_000
+# A real descriptor of that size would hold 600,000. Bytes alone do not bound memory: `{},` is
+# three of them, and orjson reserves some 250 for each entry of a list that it writes.
+MAX_VALUES = 1_000_000
 
 
 class ComponentId(NamedTuple):
@@ -100,7 +101,7 @@ def parse_descriptor(data: bytes) -> Descriptor:
         limit = format_size(MAX_DESCRIPTOR_BYTES)
         raise DescriptorError(f"the descriptor is larger than the limit of {limit}")
     try:
-        return Descriptor.from_document(load_yaml(data, max_collections=MAX_COLLECTIONS))
+        return Descriptor.from_document(load_yaml(data, max_values=MAX_VALUES))
     except FormatError as error:
         raise DescriptorError(f"invalid descriptor: {error}") from None
 

@@ -19,7 +19,8 @@ from discovery_controller.ocm.errors import DescriptorError
 Json = dict[str, Any]
 
 # An entry of two bytes, `{}`, is filled in to several hundred in memory.
-MAX_LIST_ENTRIES = 100_000
+MAX_LIST_ENTRIES = 200_000
+MAX_SIGNATURES = 1000
 _MAX_PROVIDER_LENGTH = MIB
 
 _GO_ESCAPES = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
@@ -83,7 +84,7 @@ def published_form(stored: Json) -> Json:
             "meta": _member(top, "meta", _meta),
             "component": _member(top, "component", _component),
         }
-        if signatures := _list(top, "signatures", _signature):
+        if signatures := _list(top, "signatures", _signature, MAX_SIGNATURES):
             document["signatures"] = signatures
     except _Invalid as error:
         raise DescriptorError(f"invalid descriptor: {error.path} {error.problem}") from None
@@ -301,14 +302,16 @@ def _member(fields: Json, name: str, convert: Callable[[Any], Any]) -> Any:
         raise error.under(name) from None
 
 
-def _list(fields: Json, name: str, convert: Callable[[Any], Any]) -> list[Any] | None:
+def _list(
+    fields: Json, name: str, convert: Callable[[Any], Any], limit: int = MAX_LIST_ENTRIES
+) -> list[Any] | None:
     stored = fields.get(name)
     if stored is None:
         return None
     if not isinstance(stored, list):
         raise _Invalid("must be a list", name)
-    if len(stored) > MAX_LIST_ENTRIES:
-        raise _Invalid(f"has more entries than the limit of {MAX_LIST_ENTRIES:,}", name)
+    if len(stored) > limit:
+        raise _Invalid(f"has more entries than the limit of {limit:,}", name)
     items: list[Any] = []
     try:
         for item in stored:

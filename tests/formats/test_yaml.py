@@ -54,6 +54,9 @@ def test_scalars_keys_and_merges_are_read_as_go_reads_them(text):
         ("<<: hunter2", 1, "merge key"),
         ("a: !!int hunter2", 1, "does not fit its tag"),
         ("a:\n\tb: hunter2", 2, "spaces, not tabs"),
+        ("```yaml\na: hunter2\n```", 1, "Markdown code fence"),
+        ("a:\xa0hunter2\nb: 1", 2, "no-break space"),
+        ('// hunter2\n{"a": 1}', 2, "does not begin a comment"),
         ("a: 'hunter2\nb: 1\n", 3, "begins on line 1"),
         ("é: é\nb: hunter2\x01", 2, "control characters"),
         ('{\n\t"a": "hunter2"\n\t"b": 1}', 3, "invalid JSON"),
@@ -164,11 +167,19 @@ def test_documents_share_one_allowance_for_aliases():
         load_documents("\n---\n".join([document] * 3))
 
 
-@pytest.mark.parametrize("text", ['[[], {}, "[[{\\"["]', "- []\n- {}\n- '[[['"])
-def test_collections_are_counted_outside_strings(text):
-    assert len(load_yaml(text, max_collections=3)) == 3
-    with pytest.raises(LimitError, match="limit of 2"):
-        load_yaml(text, max_collections=2)
+@pytest.mark.parametrize(
+    "text", ['[[ ], {"a": 1}, "[,{\\"["]', "- []\n- {a: 1}\n- '[,['", "{}" * 5, "--- 1\n" * 5]
+)
+def test_values_are_counted_but_not_keys_or_what_is_inside_strings(text):
+    assert load_documents(text, max_values=5)
+    with pytest.raises(LimitError, match="more values than the limit of 4"):
+        load_documents(text, max_values=4)
+
+
+@pytest.mark.parametrize("start", ["", "a: "])
+def test_endless_nesting_is_named_as_nesting(start):
+    with pytest.raises(LimitError, match="limit of 200 levels"):
+        load_yaml(start + "[" * 100_000, max_values=1000)
 
 
 def test_tag_directives_are_limited():

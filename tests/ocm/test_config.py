@@ -1,5 +1,7 @@
 import json
+import re
 import traceback
+from pathlib import Path
 
 import pytest
 
@@ -37,7 +39,7 @@ def test_http_defaults_are_those_of_go():
     assert not settings.insecure_skip_verify
 
 
-def test_every_http_field_is_read():
+def test_http_fields_are_read_and_those_of_the_connection_pool_are_ignored():
     entry = http(
         timeout="0s",
         tcpDialTimeout="1s",
@@ -48,7 +50,7 @@ def test_every_http_field_is_read():
         insecureSkipVerify=True,
         retry={"maxRetries": 2, "minWait": "10ms", "maxWait": "1s"},
     )
-    assert load(entry).http_for("a", 1) == HttpSettings(None, 1, 2, 3, 90, -1, True, 2, 0.01, 1)
+    assert load(entry).http_for("a", 1) == HttpSettings(None, 1, 2, 3, True, 2, 0.01, 1)
 
 
 @pytest.mark.parametrize(("written", "meant"), [(-1, 0), (0, None), (7, 7)])
@@ -97,6 +99,19 @@ def test_config_reads_the_same_however_it_was_saved(saved_as):
         assert (credentials.username, credentials.password) == ("Zoë", "hunter2")
 
 
+def test_the_examples_in_the_manual_do_what_it_says():
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```yaml\n(type: \w+\.config\..*?)```", manual, re.DOTALL)
+    config = parse("---\n".join(examples).encode())
+    assert (
+        config.credentials_for(OciSpec("registry.example", path="team-a/ocm")).username == "robot"
+    )
+    assert config.credentials_for(OciSpec("registry.example", path="team-b")) is None
+    (mirror,) = config.repositories_for(REGISTRY, "github.com/gardener/etcd-druid", "v0.3.0")
+    assert str(mirror) == "mirror.example/gardener"
+    assert config.http_for("slow.example", 5000).timeout == 120
+
+
 def test_an_error_names_the_source_the_line_and_the_field():
     with pytest.raises(ConfigError) as caught:
         load(consumers(consumer(12345)))
@@ -124,6 +139,8 @@ REFUSED = {
     "limit of 200": raw(b"hunter2: " + b"[" * 300),
     "use Credentials/v1": with_credential({"type": "hunter2"}),
     "line break": with_credential({"type": "OCICredentials", "accessToken": "hunter2\nX: y"}),
+    "write OCIRegistry": source(consumers(consumer("me", type="OciRegistry"))),
+    "write http.config": source(http(type="HTTP.config.ocm.software")),
     "has no identity": source(consumers({"credentials": []})),
     "hostname without scheme": source(consumers(consumer("me", hostname="me:hunter2@r.example"))),
     "path has an unfinished": source(consumers(consumer("me", path="[hunter2"))),

@@ -147,8 +147,9 @@ def test_a_descriptor_is_the_same_however_it_was_saved(dump, saved_as):
         (v2(labels=[{"signing": "true"}]), "component.labels[0].signing must be true or false"),
         (v2(provider="{acme"), "component.provider begins with '{' but is not JSON"),
         (v2(provider='{"name": "{"}'), "component.provider.name"),
-        (v2(componentReferences=[{}] * 100_001), "more entries than the limit of 100,000"),
-        (v2(labels=[{"value": [[]] * 500_000}]), "lists and mappings than the limit of 500,000"),
+        (v2() | {"signatures": [{}] * 1001}, "signatures has more entries than the limit of 1,000"),
+        (v2(componentReferences=[{}] * 200_001), "more entries than the limit of 200,000"),
+        (v2(labels=[{"value": [1] * 1_000_000}]), "values than the limit of 1,000,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from discovery_controller.ocm.config.globs import (
+    GlobAllowance,
     GlobError,
     Matcher,
-    check_total_length,
     has_prefix,
     literal_length,
     path_glob,
@@ -18,7 +18,7 @@ from discovery_controller.ocm.repository_spec import DEFAULT_PORTS, OciSpec, spl
 
 MAX_IDENTITIES = 1000
 
-_IDENTITY_TYPES = ("OCIRegistry", "OCIRepository")
+_IDENTITY_TYPES = ("OCIRegistry", "OCIRepository", "ociRegistry")
 _IDENTITY_KEYS = frozenset(("type", "hostname", "scheme", "port", "path", "pathprefix"))
 _FIELDS = {
     "username": "username",
@@ -115,12 +115,11 @@ def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
             entry.typed.update(typed)
             if len(merged) > MAX_IDENTITIES:
                 raise node.error(f"is past the limit of {MAX_IDENTITIES:,} registry identities")
-    consumers: list[Consumer] = []
+    consumers = []
+    paths = GlobAllowance()
     for identity, entry in merged.items():
         try:
-            if not consumers:
-                check_total_length(other.path for other in merged)
-            matcher = path_glob(identity.path)
+            matcher = path_glob(paths.take(identity.path))
         except GlobError as error:
             raise entry.node["path"].error(str(error)) from None
         consumers.append(
@@ -136,7 +135,7 @@ def _request_path(spec: OciSpec) -> str:
 
 def _identity(node: Node) -> _Identity | None:
     """Return None for an identity that no request to a registry can match."""
-    if node.type_name() not in _IDENTITY_TYPES:
+    if node.type_name(*_IDENTITY_TYPES) not in _IDENTITY_TYPES:
         return None
     if not {key.lower() for key in node.mapping()} <= _IDENTITY_KEYS:
         return None

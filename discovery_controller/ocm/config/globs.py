@@ -1,7 +1,7 @@
 """The two glob dialects of `.ocmconfig`, matched in linear time because tenants write them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 Matcher = Callable[[str], bool]
 
@@ -31,11 +31,17 @@ def path_glob(pattern: str) -> Matcher:
     return _compile(pattern, any_character="[^/]", negation="^", braces=False)
 
 
-def check_total_length(patterns: Iterable[str]) -> None:
-    if sum(len(pattern) for pattern in patterns if _SPECIAL.search(pattern)) > MAX_TOTAL_LENGTH:
-        raise GlobError(
-            f"is one of patterns that together pass the limit of {MAX_TOTAL_LENGTH:,} characters"
-        )
+class GlobAllowance:
+    """Bounds the total length of the patterns with wildcards in one list."""
+
+    def __init__(self) -> None:
+        self._left = MAX_TOTAL_LENGTH
+
+    def take(self, pattern: str) -> str:
+        self._left -= len(pattern) if _SPECIAL.search(pattern) else 0
+        if self._left < 0:
+            raise GlobError(f"takes all patterns past the limit of {MAX_TOTAL_LENGTH:,} characters")
+        return pattern
 
 
 def literal_length(pattern: str) -> int:

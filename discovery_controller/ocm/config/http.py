@@ -1,4 +1,7 @@
-"""Timeouts, retries and TLS checking, for all registries and for single hosts."""
+"""Timeouts, retries and TLS checking, for all registries and for single hosts.
+
+`tcpKeepAlive` and `idleConnTimeout` are not read: all tenants share one pool of connections.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -15,7 +18,6 @@ _TIMEOUTS = {
     "tcpDialTimeout": "dial_timeout",
     "tlsHandshakeTimeout": "tls_handshake_timeout",
     "responseHeaderTimeout": "response_header_timeout",
-    "idleConnTimeout": "idle_timeout",
 }
 
 
@@ -27,9 +29,6 @@ class HttpSettings:
     dial_timeout: float | None = None
     tls_handshake_timeout: float | None = None
     response_header_timeout: float | None = None
-    idle_timeout: float | None = None
-    tcp_keep_alive: float | None = None
-    """The interval of TCP keep-alive probes. None leaves the default; a negative one is off."""
     insecure_skip_verify: bool = False
     max_retries: int | None = 5
     """Attempts after the first. 0 is none and None is unlimited, unlike in the file."""
@@ -81,8 +80,6 @@ def _overrides(node: Node) -> dict[str, Any]:
     for theirs, ours in _TIMEOUTS.items():
         if node[theirs].value is not None:
             fields[ours] = _length(node[theirs]) or None
-    if (keep_alive := node["tcpKeepAlive"]).value is not None:
-        fields["tcp_keep_alive"] = _seconds(keep_alive) or None
     if (insecure := node["insecureSkipVerify"]).value is not None:
         fields["insecure_skip_verify"] = insecure.boolean()
     retry = node["retry"]

@@ -24,6 +24,7 @@ _CREDENTIALS = "credentials.config.ocm.software"
 _RESOLVERS = "resolvers.config.ocm.software"
 _FALLBACK_RESOLVERS = "ocm.config.ocm.software"
 _HTTP = "http.config.ocm.software"
+_TYPES = (_WRAPPER, _CREDENTIALS, _RESOLVERS, _FALLBACK_RESOLVERS, _HTTP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +78,9 @@ class _Loader:
                 self._docker_configs.append(parse_docker_config(document, use_helpers=local))
                 continue
             for entry in _flatten(document):
-                self._entries[entry.type_name()].append(entry)
-                if entry.type_name() == _CREDENTIALS:
+                entry_type = entry.type_name(*_TYPES)
+                self._entries[entry_type].append(entry)
+                if entry_type == _CREDENTIALS:
                     for repository in entry["repositories"].elements():
                         self._add_credential_repository(repository["repository"])
 

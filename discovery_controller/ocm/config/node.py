@@ -4,6 +4,7 @@ An error gives the place of a value and never the value, nor a key that the auth
 broken file, anything may be a password.
 """
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,10 @@ def read_nodes(data: bytes | str, source: str) -> list["Node"]:
     except FormatError as error:
         raise ConfigError(f"{source}: {error}") from None
     return [Node(document.value, source, document) for document in documents]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name[:100]))).lower()
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +85,18 @@ class Node:
             raise self.error("must be true or false")
         return self.value
 
-    def type_name(self) -> str:
-        """Return the field `type` without its version."""
+    def type_name(self, *known: str) -> str:
+        """Return the field `type` without its version.
+
+        Where unknown types are skipped, pass the known ones: a slip of case or punctuation in one
+        of them is then an error instead of an entry that silently does nothing.
+        """
         if not (name := self["type"].text().partition("/")[0]):
             raise self.error("has no type")
+        if known and name not in known:
+            for candidate in known:
+                if _letters(name) == _letters(candidate):
+                    raise self["type"].error(f"is misspelt: write {candidate}")
         return name
 
     def _child(self, value: Any, step: str | int, place: str) -> "Node":

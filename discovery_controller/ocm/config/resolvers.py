@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import orjson
 
 from discovery_controller.ocm.config.globs import (
+    GlobAllowance,
     GlobError,
     Matcher,
-    check_total_length,
     has_prefix,
     name_glob,
 )
@@ -80,21 +80,18 @@ def parse_resolvers(
         )
     if len(nodes := patterns or fallbacks) > MAX_RESOLVERS:
         raise nodes[MAX_RESOLVERS].error(f"is past the limit of {MAX_RESOLVERS:,} resolvers")
-    try:
-        check_total_length(node["componentNamePattern"].text() for node in patterns)
-    except GlobError as error:
-        raise patterns[-1]["componentNamePattern"].error(str(error)) from None
+    globs = GlobAllowance()
     unsorted = [_fallback(node, allow_local_paths) for node in fallbacks]
     return Resolvers(
-        tuple(_pattern(node, allow_local_paths) for node in patterns),
+        tuple(_pattern(node, globs, allow_local_paths) for node in patterns),
         tuple(sorted(unsorted, key=lambda resolver: -resolver.priority)),
     )
 
 
-def _pattern(node: Node, allow_local_paths: bool) -> PatternResolver:
+def _pattern(node: Node, globs: GlobAllowance, allow_local_paths: bool) -> PatternResolver:
     pattern, versions = node["componentNamePattern"], node["versionConstraint"]
     try:
-        matcher = name_glob(pattern.text())
+        matcher = name_glob(globs.take(pattern.text()))
         constraint = Constraint.parse(versions.text()) if versions.text() else None
     except GlobError as error:
         raise pattern.error(str(error)) from None
