@@ -16,6 +16,7 @@ from discovery_controller.cel.values import (
     NUMBER_CLASSES,
     Optional,
     Value,
+    collapsed,
     describe,
     lookup,
     type_name,
@@ -111,7 +112,7 @@ def _follow(meter: Meter, value: Value, steps: Sequence[Step]) -> Value:
     if optional:
         if value is NONE:
             return NONE
-        value = value.value
+        value = collapsed(value).value
     for at, step_is_optional, key, code in steps:
         optional = optional or step_is_optional
         if code is not None:

@@ -18,6 +18,7 @@ class CallSite:
     function: str
     member: bool
     arguments: Sequence[str]  # as written
+    narrowed: bool  # to one overload of several, by the checker
 
     def failure(self, error: CelError | ValueError, values: Sequence[Value]) -> CelError:
         if isinstance(error, NoOverloadError):
@@ -34,6 +35,8 @@ class CallSite:
             call = signature(self.function, self.arguments, self.member)
             default = {"size": "0", "in": "false"}.get(self.function, "...")
             return null_hint(nulls[-1] if self.function == "in" else nulls[0], default, call)
+        if self.narrowed:
+            return "; the checker inferred another type here, which dyn(...) would switch off"
         kinds = set(map(type, values))
         if len(kinds) == 2 and float in kinds and kinds <= NUMBER_CLASSES:
             return "; numbers read from JSON are doubles: write 1.0 for 1, or convert with int()"

@@ -1,8 +1,10 @@
 """The compile-time check. It refuses what cel-go refuses, even in a branch that never runs.
 
-It only accepts or refuses: evaluation relies on none of the types found here.
+Evaluation does not rely on the types found here, which dyn values can belie. It only learns
+which calls have a single fitting overload, because cel-go tries no other for them.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 
 from discovery_controller.cel import macros, syntax
@@ -18,6 +20,7 @@ from discovery_controller.cel.types import (
     INT,
     LIST,
     MAP,
+    NULL,
     NUMBERS,
     OPTIONAL,
     ORDERED,
@@ -37,9 +40,11 @@ _Signature = tuple[Sequence[Type], Type]
 
 
 def _index_signatures(plain_result: Type) -> list[_Signature]:
-    containers = [(list_of(A), INT), (map_of(B, A), B)]
-    return [((container, key), plain_result) for container, key in containers] + [
-        ((optional_of(container), key), optional_of(A)) for container, key in containers
+    return [
+        ((list_of(A), INT), plain_result),
+        ((map_of(B, A), B), plain_result),
+        ((optional_of(list_of(A)), INT), optional_of(A)),
+        ((optional_of(map_of(B, A)), B), optional_of(A)),
     ]
 
 
@@ -48,19 +53,26 @@ _OPTIONAL_INDEX = _index_signatures(optional_of(A))
 _CONDITIONAL: list[_Signature] = [((BOOL, A, A), A)]
 _SORT_BY: list[_Signature] = [((list_of(A), key), list_of(A)) for key in ORDERED]
 _SCALARS = frozenset(kind.name for kind in (*NUMBERS, BOOL, STRING, BYTES))
+# For the other functions with several overloads, cel-go looks at the value whatever its type was.
+_CHOSEN_STATICALLY = re.compile(
+    r"bool|bytes|double|duration|u?int|string|timestamp|reverse|get[A-Z]\w+|math\.\w+"
+)
 _UNWRAP: list[_Signature] = [((optional_of(A),), A)]
 
 
 def check(
     tree: Node, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
-) -> None:
-    _Checker(variables, functions).check(tree)
+) -> dict[Node, Function]:
+    checker = _Checker(variables, functions)
+    checker.check(tree)
+    return checker.chosen
 
 
 class _Checker:
     def __init__(
         self, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
     ) -> None:
+        self.chosen: dict[Node, Function] = {}
         self._variables = variables
         self._globals = {**dict.fromkeys(TYPES_BY_NAME, TYPE), **variables}
         self._functions = functions
@@ -129,11 +141,17 @@ class _Checker:
 
     def _index(self, node: syntax.Index) -> Type:
         given = [self.check(node.operand), self.check(node.index)]
+        if given[1] in (NULL, BYTES, TYPE) and self._is_constant(node.index):
+            raise CompileError(f"cannot index by a value of type {given[1]}", node.index.start)
         result = self._overload(_OPTIONAL_INDEX if node.optional else _INDEX, given)
         if result is None:
             message = f"no matching overload: {_brief(given[0])}[{_brief(given[1])}]"
             raise CompileError(message, node.at)
         return result
+
+    def _is_constant(self, node: Node) -> bool:
+        type_name = syntax.resolve_global(node, TYPES_BY_NAME, self._locals)
+        return type_name is not None or isinstance(node, syntax.Literal)
 
     def _call(self, node: syntax.Call) -> Type:
         name, arguments, member = syntax.resolve_call(node, self._functions)
@@ -142,12 +160,19 @@ class _Checker:
         given = []
         for argument in arguments:
             given.append(self.check(argument))
-        overloads = [each for each in self._functions[name] if not each.dynamic_only]
-        result = self._overload(
-            [(each.parameters, each.result) for each in overloads if each.member == member], given
-        )
+        overloads = self._functions[name]
+        # In the body of a macro, cel-go forgets to hide comparisons across number types.
+        visible = [
+            each
+            for each in overloads
+            if each.member == member and (self._locals or not each.dynamic_only)
+        ]
+        fitting = self._fitting([(each.parameters, each.result) for each in visible], given)
+        result = _common(fitting)
         if result is None:
             raise CompileError(_mismatch(name, given, member, overloads), node.at)
+        if len(fitting) == 1 < len(visible) and _CHOSEN_STATICALLY.fullmatch(name):
+            self.chosen[node] = visible[next(iter(fitting))]
         if name == "format" and member:
             check_format(node, self._found)
         return result
@@ -165,18 +190,20 @@ class _Checker:
         return CompileError(f"undeclared reference to function '{shorten(name)}'{hint}", node.at)
 
     def _overload(self, signatures: Sequence[_Signature], given: Sequence[Type]) -> Type | None:
-        """The result of the overloads that fit: dyn if they differ, None if there are none."""
+        return _common(self._fitting(signatures, given))
+
+    def _fitting(self, signatures: Sequence[_Signature], given: Sequence[Type]) -> dict[int, Type]:
+        """The result type of each overload that fits, by position."""
         inference = self._inference
-        result = None
-        for parameters, declared in signatures:
+        results = {}
+        for position, (parameters, declared) in enumerate(signatures):
             if len(parameters) != len(given) or any(map(_plainly_differ, given, parameters)):
                 continue
             variables: dict[str, Type] = {}
             wanted = [inference.instantiate(parameter, variables) for parameter in parameters]
             if inference.fit(*zip(given, wanted, strict=True)):
-                found = inference.resolve(inference.instantiate(declared, variables))
-                result = found if result is None or result == found else DYN
-        return result
+                results[position] = inference.resolve(inference.instantiate(declared, variables))
+        return results
 
     def _expect_bool(self, node: Node, kind: Type, role: str) -> None:
         if not self._inference.fit((kind, BOOL)):
@@ -252,6 +279,11 @@ class _Checker:
             return body
         present = optional_of(body) if node.macro == "optMap" else body
         return self._either(node, present, optional_of(self._inference.fresh()))
+
+
+def _common(results: dict[int, Type]) -> Type | None:
+    first = next(iter(results.values()), None)
+    return first if all(result == first for result in results.values()) else DYN
 
 
 def _plainly_differ(given: Type, wanted: Type) -> bool:

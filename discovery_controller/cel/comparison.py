@@ -15,7 +15,8 @@ from discovery_controller.cel.values import (
 )
 
 # Shorter strings are compared for the price of the step that compares them.
-LONG_TEXT = 256
+_LONG_TEXT = 256
+_FEW_ITEMS = 16
 
 
 def equal(meter: Meter, left: Value, right: Value) -> bool:
@@ -25,7 +26,7 @@ def equal(meter: Meter, left: Value, right: Value) -> bool:
             return _sign_of_difference(left, right) == 0
         return False
     if kind is str or kind is bytes:
-        if len(left) > LONG_TEXT and len(left) == len(right):
+        if len(left) > _LONG_TEXT and len(left) == len(right):
             meter.charge(len(left) * COMPARED_CHARACTER)
     elif kind is dict:
         return len(left) == len(right) and _equal_maps(meter, left, right)
@@ -86,6 +87,11 @@ def contains(meter: Meter, items: list[Value], wanted: Value) -> bool:
         # Python's own search is right here, since a string equals nothing but a string.
         meter.charge(len(items) * (COPY / 4 + len(wanted) * COMPARED_CHARACTER / 4))
         return wanted in items
+    if type(wanted) is dict and len(items) > _FEW_ITEMS:
+        # A descriptor is mostly sought in a list that it came from. Only NaN can make it unequal.
+        meter.charge(len(items) * COPY / 2)
+        if id(wanted) in map(id, items) and equal(meter, wanted, wanted):
+            return True
     for item in items:
         meter.fuel -= VISIT
         if equal(meter, wanted, item):

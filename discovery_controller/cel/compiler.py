@@ -16,7 +16,7 @@ from discovery_controller.cel.logic import Branch
 from discovery_controller.cel.meter import COMPARED_CHARACTER, Meter
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import TYPES_BY_NAME
-from discovery_controller.cel.values import ABSENT, Value, describe
+from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, describe
 
 # No weight is above cel-go's for the same node, except where cel-go counts nothing.
 _CONSTANT = 0.25
@@ -37,31 +37,34 @@ class Compiled:
     inputs: Mapping[str, int]  # the slot of each variable that is used
 
 
-def compile_tree(
-    tree: Node, source: str, variables: Container[str], functions: Mapping[str, list[Function]]
-) -> Compiled:
-    compiler = _Compiler(source, variables, functions)
-    code, weight, _ = compiler.branch(tree)
-    return Compiled(code, weight, compiler.slot_count, compiler.inputs)
+class Compiler:
+    """For one expression. `chosen` has the calls that the checker tied to one overload."""
 
-
-class _Compiler:
     def __init__(
-        self, source: str, variables: Container[str], functions: Mapping[str, list[Function]]
+        self,
+        source: str,
+        variables: Container[str],
+        functions: Mapping[str, list[Function]],
+        chosen: Mapping[Node, Function],
     ) -> None:
-        self.slot_count = 0
-        self.inputs: dict[str, int] = {}
+        self._chosen = chosen
+        self._slot_count = 0
+        self._inputs: dict[str, int] = {}
         self._source = source
         self._variables = variables
         self._functions = functions
-        self._tables: dict[tuple[str, bool], Dispatch] = {}
+        self._tables: dict[Function | tuple[str, bool], Dispatch] = {}
         # A slot, or for a variable of cel.bind the code that fills and reads one.
         self._locals: dict[str, int | Code] = {}
         self._constants: dict[Code, Value] = {}
         self._slots: dict[Code, int] = {}
         self._weight = 0.0
 
-    def branch(self, node: Node) -> Branch:
+    def compile(self, tree: Node) -> Compiled:
+        code, weight, _ = self._branch(tree)
+        return Compiled(code, weight, self._slot_count, self._inputs)
+
+    def _branch(self, node: Node) -> Branch:
         outer, self._weight = self._weight, 0.0
         code = self._compile(node)
         weight, self._weight = self._weight, outer
@@ -81,12 +84,12 @@ class _Compiler:
                 self._weight += _CONSTANT
                 terms = []
                 for term in node.terms:
-                    terms.append(self.branch(term))
+                    terms.append(self._branch(term))
                 return logic.chain(node.operator == "||", terms)
             case syntax.Conditional():
                 self._weight += _CONSTANT
                 condition = self._compile(node.condition)
-                branches = self.branch(node.if_true), self.branch(node.if_false)
+                branches = self._branch(node.if_true), self._branch(node.if_false)
                 return logic.conditional(condition, node.condition.start, *branches)
             case syntax.ListLiteral():
                 return self._list(node)
@@ -107,8 +110,8 @@ class _Compiler:
         return constant
 
     def _new_slot(self) -> int:
-        self.slot_count += 1
-        return self.slot_count - 1
+        self._slot_count += 1
+        return self._slot_count - 1
 
     def _variable(self, place: int | Code) -> Code:
         self._weight += _VARIABLE
@@ -116,7 +119,8 @@ class _Compiler:
             return place
 
         def variable(meter: Meter) -> Value:
-            return meter.slots[place]
+            value = meter.slots[place]
+            return collapsed(value) if type(value) is Optional else value
 
         self._slots[variable] = place
         return variable
@@ -125,9 +129,9 @@ class _Compiler:
         if isinstance(node, syntax.Name) and node.name in self._locals:
             return self._variable(self._locals[node.name])
         if name := syntax.resolve_global(node, self._variables, self._locals):
-            if name not in self.inputs:
-                self.inputs[name] = self._new_slot()
-            return self._variable(self.inputs[name])
+            if name not in self._inputs:
+                self._inputs[name] = self._new_slot()
+            return self._variable(self._inputs[name])
         if name := syntax.resolve_global(node, TYPES_BY_NAME, self._locals):
             return self._constant(TYPES_BY_NAME[name])
         return None
@@ -157,18 +161,21 @@ class _Compiler:
         name, arguments, member = syntax.resolve_call(node, self._functions)
         self._weight += _CALL
         if member and name in ("or", "orValue") and len(arguments) == 2:
-            operand, otherwise = self._compile(arguments[0]), self.branch(arguments[1])
+            operand, otherwise = self._compile(arguments[0]), self._branch(arguments[1])
             return logic.fallback(operand, node.at, otherwise, unwrap=name == "orValue")
         codes = []
         for argument in arguments:
             codes.append(self._compile(argument))
         if name in ("==", "!=", "in") and (shortcut := self._against_constant(name, *codes)):
             return shortcut
-        if (name, member) not in self._tables:
-            overloads = self._functions.get(name, [])
-            self._tables[name, member] = Dispatch(o for o in overloads if o.member == member)
-        site = calls.CallSite(node.at, name, member, [self._text(each) for each in arguments])
-        return calls.call(site, self._tables[name, member], codes)
+        chosen = self._chosen.get(node)
+        key = chosen or (name, member)
+        if key not in self._tables:
+            overloads = [chosen] if chosen else self._functions.get(name, [])
+            self._tables[key] = Dispatch(each for each in overloads if each.member == member)
+        texts = [self._text(argument) for argument in arguments]
+        site = calls.CallSite(node.at, name, member, texts, narrowed=chosen is not None)
+        return calls.call(site, self._tables[key], codes)
 
     def _against_constant(self, operator: str, left: Code, right: Code) -> Code | None:
         if operator == "in":
@@ -231,16 +238,19 @@ class _Compiler:
                 message += calls.null_hint(written, default, f"{written}.{macro}(...)")
             return EvaluationError(message, at)
 
-        items = loops.items_of(self._compile(node.operand), refuse, maps=macro != "sortBy")
+        operand = self._compile(node.operand)
+        items = loops.items_of(operand, refuse)
         slot = self._new_slot()
         outer = self._locals
         self._locals = {**outer, node.variable: slot}
-        predicate = self.branch(node.predicate) if node.predicate else None
-        transform = self.branch(node.transform) if node.transform else None
+        predicate = self._branch(node.predicate) if node.predicate else None
+        transform = self._branch(node.transform) if node.transform else None
         self._locals = outer
         if predicate is None:
             assert transform is not None
-            return (loops.mapping if macro == "map" else loops.sorting)(items, slot, transform)
+            if macro == "sortBy":
+                return loops.sorting(operand, refuse, slot, transform)
+            return loops.mapping(items, slot, transform)
         if macro in ("all", "exists"):
             return loops.quantifier(macro == "exists", items, slot, predicate)
         if macro == "exists_one":
@@ -252,13 +262,13 @@ class _Compiler:
         slot = self._new_slot()
         outer = self._locals
         if node.macro == "cel.bind":
-            variable = logic.bound_variable(slot, self.branch(node.operand))
+            variable = logic.bound_variable(slot, self._branch(node.operand))
             self._locals = {**outer, node.variable: variable}
             code = logic.bind(slot, self._compile(node.body))
         else:
             operand = self._compile(node.operand)
             self._locals = {**outer, node.variable: slot}
-            body = self.branch(node.body)
+            body = self._branch(node.body)
             code = logic.optional_map(operand, node.at, slot, body, wrap=node.macro == "optMap")
         self._locals = outer
         return code

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from discovery_controller.cel.checker import check
-from discovery_controller.cel.compiler import Compiled, compile_tree
+from discovery_controller.cel.compiler import Compiled, Compiler
 from discovery_controller.cel.errors import CelError, CompileError, CostError
 from discovery_controller.cel.functions import Function
 from discovery_controller.cel.json_values import to_json
@@ -85,9 +85,9 @@ class Environment:
         try:
             try:
                 tree = parse(source, budget)
-                if checked:
-                    check(tree, self._variables, self._functions)
-                return Program(source, compile_tree(tree, source, self._variables, self._functions))
+                chosen = check(tree, self._variables, self._functions) if checked else {}
+                compiler = Compiler(source, self._variables, self._functions, chosen)
+                return Program(source, compiler.compile(tree))
             except RecursionError:
                 raise CompileError("the expression is nested too deeply") from None
         except CelError as error:

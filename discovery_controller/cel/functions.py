@@ -46,7 +46,7 @@ class Function:
     takes_meter: bool = False
     """`call` is given the `Meter` first: to `charge` as it goes, or to read its `context`."""
     dynamic_only: bool = False
-    """Hidden from the checker, so only dyn arguments reach it."""
+    """Hidden from the checker outside macros, so that only dyn arguments reach it."""
 
 
 class Library(list[Function]):
@@ -95,7 +95,6 @@ class Dispatch(dict[tuple[type, ...], tuple[Implementation, bool]]):
             if len(parameters) == len(classes) and all(map(_accepts, parameters, classes)):
                 found = _charging(overload)
                 break
-        # A call with a huge number of arguments is refused by the checker, so this stays small.
         self[classes] = found
         return found
 

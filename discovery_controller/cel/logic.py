@@ -10,7 +10,7 @@ from typing import NamedTuple
 from discovery_controller.cel.access import Code
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.meter import ABSORBED_ERROR, Meter
-from discovery_controller.cel.values import ABSENT, NONE, Optional, Value, describe
+from discovery_controller.cel.values import ABSENT, NONE, Optional, Value, collapsed, describe
 
 
 class Branch(NamedTuple):
@@ -26,13 +26,10 @@ def wrong_type(wanted: str, value: Value, at: int) -> EvaluationError:
 def chain(decisive: bool, branches: Sequence[Branch]) -> Code:
     """`||` if true is decisive, else `&&`. A decisive term outweighs errors on either side."""
     neutral = not decisive
-    terms = [tuple(branch) for branch in branches]  # plain tuples unpack faster
+    terms = [(code, weight, at) for code, weight, at in branches]  # plain tuples unpack faster
 
-    def run(meter: Meter) -> bool:
+    def run(meter: Meter) -> Value:
         failure = None
-        code: Value
-        weight: Value
-        at: Value
         for code, weight, at in terms:
             meter.fuel -= weight
             try:
@@ -64,11 +61,13 @@ def conditional(condition: Code, at: int, if_true: Branch, if_false: Branch) -> 
         value = condition(meter)
         if value is True:
             meter.fuel -= first_weight
-            return first(meter)
-        if value is False:
+            value = first(meter)
+        elif value is False:
             meter.fuel -= second_weight
-            return second(meter)
-        raise wrong_type("a bool", value, at)
+            value = second(meter)
+        else:
+            raise wrong_type("a bool", value, at)
+        return collapsed(value) if type(value) is Optional else value
 
     return run
 
@@ -99,7 +98,8 @@ def optional_map(operand: Code, at: int, slot: int, body: Branch, *, wrap: bool)
             raise wrong_type("an optional, such as x.?field", value, at)
         meter.slots[slot] = value.value
         meter.fuel -= body.weight
-        return Optional(body.code(meter)) if wrap else body.code(meter)
+        value = Optional(body.code(meter)) if wrap else body.code(meter)
+        return collapsed(value) if type(value) is Optional else value
 
     return run
 
@@ -126,6 +126,6 @@ def bound_variable(slot: int, definition: Branch) -> Code:
             meter.slots[slot] = value
         if isinstance(value, EvaluationError):
             raise detached(value)
-        return value
+        return collapsed(value) if type(value) is Optional else value
 
     return run

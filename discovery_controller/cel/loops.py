@@ -17,14 +17,15 @@ from discovery_controller.cel.values import Value, sorted_keys
 _ROUND = 0.5
 
 Items = Callable[[Meter], list[Value]]
+Refusal = Callable[[Value], EvaluationError]
 
 
-def items_of(operand: Code, refuse: Callable[[Value], EvaluationError], *, maps: bool) -> Items:
+def items_of(operand: Code, refuse: Refusal) -> Items:
     def run(meter: Meter) -> list[Value]:
         value = operand(meter)
         if type(value) is list:
             return value
-        if type(value) is dict and maps:
+        if type(value) is dict:
             meter.charge(1 + sorting_cost(value))
             return sorted_keys(value)
         raise refuse(value)
@@ -38,7 +39,7 @@ def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Co
     weight += _ROUND
     neutral = not decisive
 
-    def run(meter: Meter) -> bool:
+    def run(meter: Meter) -> Value:
         slots = meter.slots
         failure = None
         for slots[slot] in items(meter):
@@ -122,13 +123,15 @@ def mapping(items: Items, slot: int, transform: Branch) -> Items:
     return run
 
 
-def sorting(items: Items, slot: int, key: Branch) -> Items:
+def sorting(operand: Code, refuse: Refusal, slot: int, key: Branch) -> Items:
     # The list passes through the variable's slot on its way into the loop over it.
-    keys_of = mapping(lambda meter: meter.slots[slot], slot, key)
+    keys_of = mapping(items_of(lambda meter: meter.slots[slot], refuse), slot, key)
 
     def run(meter: Meter) -> list[Value]:
-        meter.slots[slot] = values = items(meter)
+        meter.slots[slot] = values = operand(meter)
         keys = keys_of(meter)
+        if type(values) is not list:
+            raise refuse(values)
         try:
             return sort_by_keys(meter, values, keys)
         except EvaluationError as error:

@@ -32,6 +32,7 @@ from discovery_controller.cel.syntax import (
     Node,
     Select,
 )
+from discovery_controller.cel.values import INT_MIN
 
 MAX_SOURCE_LENGTH = 100_000
 MAX_NESTING = 250
@@ -49,6 +50,7 @@ _CHARACTER_HINTS = {
     "|": "; 'or' is ||",
     **dict.fromkeys("'\"", "; the string is not closed on its line"),
 }
+_BRACKETS = {**dict.fromkeys("([{", 1), **dict.fromkeys(")]}", -1)}
 _BUILD_LOCK = threading.Lock()
 
 # The tokens and finished nodes on the right-hand side of one rule.
@@ -65,11 +67,15 @@ def parse(source: str, budget: Budget | None = None) -> Node:
     with _BUILD_LOCK:
         grammar = _grammar()
     parser = grammar.parse_interactive(source)
+    open_brackets = 0
     try:
-        for _ in parser.iter_parse():
+        for token in parser.iter_parse():
+            open_brackets += _BRACKETS.get(token, 0)
+            if open_brackets == MAX_NESTING:
+                raise _too_deep(token.start_pos or 0)
             if budget is not None:
                 budget.spend(_TOKEN_COST)
-        tree: Node = parser.feed_eof()
+        tree: Node = parser.feed_token(Token("$END", ""))
     except UnexpectedCharacters as error:
         hint = _CHARACTER_HINTS.get(error.char, "")
         message = f"syntax error: unexpected character {error.char!r}{hint}"
@@ -101,6 +107,10 @@ def _grammar() -> Lark:
     )
 
 
+def _too_deep(offset: int) -> CompileError:
+    return CompileError(f"the expression reaches the nesting limit of {MAX_NESTING}", offset)
+
+
 def _spanning(node: Node, parts: _Parts, children: Iterable[Node] = ()) -> Node:
     first, last = parts[0], parts[-1]
     node.start = first.start if isinstance(first, Node) else first.start_pos
@@ -109,7 +119,7 @@ def _spanning(node: Node, parts: _Parts, children: Iterable[Node] = ()) -> Node:
         if child.depth >= node.depth:
             node.depth = child.depth + 1
     if node.depth > MAX_NESTING:
-        raise CompileError(f"the expression reaches the nesting limit of {MAX_NESTING}", node.at)
+        raise _too_deep(node.at)
     return node
 
 
@@ -168,7 +178,11 @@ class _Builder:
                 case Call(function=function, arguments=[inner]) if function == operator:
                     # cel-go drops a doubled sign without looking at the operand's type.
                     return inner
+                case Call(function="!" | "-", arguments=[_]):
+                    raise CompileError("syntax error: ! and - need parentheses to mix", operand.at)
                 case Literal(value=number) if operator == "-" and type(number) in (int, float):
+                    if type(number) is int and number == INT_MIN:
+                        raise CompileError(f"the number {-number} is out of range", operand.at)
                     return _spanning(Literal(operator.start_pos, -number), parts)
         return _spanning(Call(operator.start_pos, str(operator), [operand]), parts, [operand])
 
@@ -206,7 +220,7 @@ class _Builder:
     def paren_expr(self, parts: _Parts) -> Node:
         inner: Node = parts[1]
         inner.parenthesised = True
-        return _spanning(inner, parts, [inner])
+        return _spanning(inner, parts)
 
     def element(self, parts: _Parts) -> Entry:
         return Entry(parts[-1], optional=len(parts) == 2)

@@ -73,7 +73,19 @@ TYPE_OF: Final[dict[type, types.Type]] = {
 NUMBER_CLASSES: Final = frozenset({int, Uint, float})
 ORDERED_CLASSES: Final = NUMBER_CLASSES | {bool, str, bytes, Duration, Timestamp}
 
-_KEY_RANKS: Final[dict[type, int]] = {type(None): 0, bool: 1, int: 2, Uint: 3, float: 4}
+_KEY_RANKS: Final[dict[type, int]] = {
+    kind: rank
+    for rank, kind in enumerate(
+        (type(None), bool, int, Uint, float, Duration, Timestamp, types.Type)
+    )
+}
+
+
+@dataclass(slots=True, eq=False)
+class _Unfindable:
+    """A list, map or optional as a key. cel-go stores one, and compares it by address."""
+
+    value: Value
 
 
 def type_name(value: Value) -> str:
@@ -104,13 +116,26 @@ def checked_uint(number: int) -> Uint:
     raise EvaluationError("unsigned integer overflow")
 
 
+def collapsed(optional: Optional) -> Optional:
+    """An optional as cel-go hands it out of a variable, a branch of `?:` or into a path.
+
+    It passes through a Go value there, in which optionals do not nest and a type is its name.
+    """
+    value = optional.value
+    if type(value) is not Optional and type(value) is not types.Type:
+        return optional
+    while type(value) is Optional:
+        value = None if value is NONE else value.value
+    return Optional(value.name if type(value) is types.Type else value)
+
+
 def stored_key(key: Value) -> Value:
     if type(key) is str:
         return key
+    if type(key) is bytes:
+        raise EvaluationError("bytes cannot be the key of a map")
     rank = _KEY_RANKS.get(type(key))
-    if rank is None:
-        raise EvaluationError(f"unsupported key type: {type_name(key)}")
-    return rank, key
+    return _Unfindable(key) if rank is None else (rank, key)
 
 
 def lookup(entries: dict[Value, Value], key: Value) -> Value:
@@ -127,7 +152,9 @@ def lookup(entries: dict[Value, Value], key: Value) -> Value:
 
 
 def plain_key(stored: Value) -> Value:
-    return stored if type(stored) is str else stored[1]
+    if type(stored) is str:
+        return stored
+    return stored[1] if type(stored) is tuple else stored.value
 
 
 def sorted_keys(entries: dict[Value, Value]) -> list[Value]:
@@ -135,4 +162,6 @@ def sorted_keys(entries: dict[Value, Value]) -> list[Value]:
     words = sorted([key for key in entries if type(key) is str])
     if len(words) == len(entries):
         return words
-    return [key for _, key in sorted(key for key in entries if type(key) is not str)] + words
+    ranked = sorted(key for key in entries if type(key) is tuple)
+    unordered = [key for key in entries if type(key) is _Unfindable]
+    return [*map(plain_key, ranked + unordered), *words]

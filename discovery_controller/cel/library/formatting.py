@@ -82,7 +82,7 @@ def _clause(meter: Meter, verb: str, precision: int, value: Value) -> str:
         return _plain(meter, value)
     if type(value) is str or type(value) is bytes:
         meter.charge(len(value) * 4 * _CHARACTER)
-        digits = (value.encode() if type(value) is str else value).hex()
+        digits = (value.encode() if isinstance(value, str) else value).hex()
         return digits.upper() if verb == "X" else digits
     text = f"{float(value):.{precision}{verb}}" if verb in "fe" else f"{int(value):{verb}}"
     meter.charge(len(text) * _CHARACTER)

@@ -22,6 +22,7 @@ def _reverse(items: list[Value]) -> list[Value]:
     return items[::-1]
 
 
+@library.function("slice", _LIST, INT, INT, result=_LIST, member=True, cost=None, takes_meter=True)
 def _slice(meter: Meter, items: list[Value], start: int, end: int) -> list[Value]:
     if not 0 <= start <= end <= len(items):
         raise EvaluationError(f"cannot slice({start}, {end}) a list of length {len(items)}")
@@ -29,6 +30,10 @@ def _slice(meter: Meter, items: list[Value], start: int, end: int) -> list[Value
     return items[start:end]
 
 
+@library.function(
+    "flatten", list_of(DYN), INT, result=list_of(DYN), member=True, cost=None, takes_meter=True
+)
+@library.function("flatten", list_of(_LIST), result=_LIST, member=True, cost=None, takes_meter=True)
 def _flatten(meter: Meter, items: list[Value], depth: int = 1) -> list[Value]:
     if depth < 0:
         raise EvaluationError("flatten() needs a depth that is not negative")
@@ -57,6 +62,7 @@ def only_strings(meter: Meter, items: list[Value]) -> bool:
     return True
 
 
+@library.function("distinct", _LIST, result=_LIST, member=True, cost=None, takes_meter=True)
 def _distinct(meter: Meter, items: list[Value]) -> list[Value]:
     if only_strings(meter, items):
         return list(dict.fromkeys(items))
@@ -83,12 +89,8 @@ def _sort(meter: Meter, items: list[Value]) -> list[Value]:
 
 
 library += [
-    Function(name, parameters, result, call, member=True, cost=None, takes_meter=True)
-    for name, parameters, result, call in (
-        ("slice", (_LIST, INT, INT), _LIST, _slice),
-        ("flatten", (list_of(_LIST),), _LIST, _flatten),
-        ("flatten", (list_of(DYN), INT), list_of(DYN), _flatten),
-        ("distinct", (_LIST,), _LIST, _distinct),
-        *(("sort", (list_of(kind),), list_of(kind), _sort) for kind in ORDERED),
+    Function(
+        "sort", (list_of(kind),), list_of(kind), _sort, member=True, cost=None, takes_meter=True
     )
+    for kind in ORDERED
 ]

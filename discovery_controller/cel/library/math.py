@@ -8,7 +8,7 @@ from functools import partial
 from discovery_controller.cel.comparison import compare_numbers
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.functions import Function, Implementation, Library
-from discovery_controller.cel.types import BOOL, DOUBLE, DYN, INT, NUMBERS, UINT, Type, list_of
+from discovery_controller.cel.types import BOOL, DOUBLE, DYN, INT, UINT, Type, list_of
 from discovery_controller.cel.values import (
     INT_MIN,
     NUMBER_CLASSES,
@@ -18,6 +18,9 @@ from discovery_controller.cel.values import (
     checked_int,
     describe,
 )
+
+# In the order in which cel-go tries them.
+_NUMBERS = (DOUBLE, INT, UINT)
 
 library = Library()
 
@@ -43,9 +46,9 @@ def _extreme_argument(direction: int, *numbers: Value) -> Value:
 
 
 for _name, _direction in (("least", -1), ("greatest", 1)):
-    for _kind in NUMBERS:
+    for _kind in _NUMBERS:
         _add(_name, (_kind,), _kind, lambda number: number)
-        for _other in NUMBERS:
+        for _other in _NUMBERS:
             _result = _kind if _kind == _other else DYN
             _add(_name, (_kind, _other), _result, partial(_extreme_argument, _direction))
         library.append(
@@ -81,7 +84,7 @@ _add("abs", (UINT,), UINT, lambda number: number)
 _add("sign", (DOUBLE,), DOUBLE, lambda x: x if math.isnan(x) else float((x > 0) - (x < 0)))
 _add("sign", (INT,), INT, lambda number: (number > 0) - (number < 0))
 _add("sign", (UINT,), UINT, lambda number: Uint(number > 0))
-for _kind in NUMBERS:
+for _kind in _NUMBERS:
     _add("sqrt", (_kind,), DOUBLE, _square_root)
 
 

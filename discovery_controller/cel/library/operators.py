@@ -1,4 +1,8 @@
-"""Arithmetic, comparison, membership and `size`."""
+"""Arithmetic, comparison, membership and `size`.
+
+Overloads stand in cel-go's order: an operand of undecided type, such as `[][0]`, takes its type
+from the first that fits.
+"""
 
 import math
 import operator
@@ -35,6 +39,14 @@ from discovery_controller.cel.values import (
 library = Library()
 
 
+@library.function("+", STRING, STRING, result=STRING, cost=None, takes_meter=True)
+@library.function("+", BYTES, BYTES, result=BYTES, cost=None, takes_meter=True)
+def _join_text(meter: Meter, left: Value, right: Value) -> Value:
+    # One wide character widens the whole result.
+    meter.charge(text_cost(right if left.isascii() else left, len(left) + len(right)))
+    return left + right
+
+
 def _quotient(left: int, right: int) -> int:
     if right == 0:
         raise EvaluationError("division by zero")
@@ -68,14 +80,14 @@ for _name, _on_integers, _on_doubles in (
     ("/", _quotient, _divide_doubles),
     ("%", _remainder, None),
 ):
-    _operator(_name, INT, INT, _within(checked_int, _on_integers))
-    _operator(_name, UINT, UINT, _within(checked_uint, _on_integers))
     if _on_doubles is not None:
         _operator(_name, DOUBLE, DOUBLE, _on_doubles)
+    _operator(_name, INT, INT, _within(checked_int, _on_integers))
+    _operator(_name, UINT, UINT, _within(checked_uint, _on_integers))
 
 library += [
-    Function("-", (INT,), INT, lambda number: checked_int(-number), cost=None),
     Function("-", (DOUBLE,), DOUBLE, operator.neg, cost=None),
+    Function("-", (INT,), INT, lambda number: checked_int(-number), cost=None),
     Function("!", (BOOL,), BOOL, operator.not_, cost=None),
     Function("==", (A, A), BOOL, equal, cost=None, takes_meter=True),
 ]
@@ -84,14 +96,6 @@ library += [
 @library.function("!=", A, A, result=BOOL, cost=None, takes_meter=True)
 def _unequal(meter: Meter, left: Value, right: Value) -> bool:
     return not equal(meter, left, right)
-
-
-@library.function("+", BYTES, BYTES, result=BYTES, cost=None, takes_meter=True)
-@library.function("+", STRING, STRING, result=STRING, cost=None, takes_meter=True)
-def _join_text(meter: Meter, left: Value, right: Value) -> Value:
-    # One wide character widens the whole result.
-    meter.charge(text_cost(right if left.isascii() else left, len(left) + len(right)))
-    return left + right
 
 
 @library.function("+", list_of(A), list_of(A), result=list_of(A), cost=None, takes_meter=True)
@@ -114,16 +118,15 @@ for _name, _holds in (
     (">", operator.gt),
     (">=", operator.ge),
 ):
-    for _kind in ORDERED:
+    for _kind in dict.fromkeys((BOOL, *ORDERED)):
         _call = _by_number(_holds) if _kind == DOUBLE else _holds
         _cost = _common_length if _kind in (STRING, BYTES) else None
         library.append(Function(_name, (_kind, _kind), BOOL, _call, cost=_cost))
-    library += [
-        Function(_name, (_left, _right), BOOL, _by_number(_holds), cost=None, dynamic_only=True)
-        for _left in NUMBERS
-        for _right in NUMBERS
-        if _left != _right
-    ]
+        library += [
+            Function(_name, (_kind, _other), BOOL, _by_number(_holds), cost=None, dynamic_only=True)
+            for _other in NUMBERS
+            if _kind in NUMBERS and _kind != _other
+        ]
 
 
 @library.function("in", A, list_of(A), result=BOOL, cost=None, takes_meter=True)
@@ -141,5 +144,5 @@ def _in_map(meter: Meter, key: Value, entries: dict[Value, Value]) -> bool:
 library += [
     Function("size", (_sized,), INT, len, member=_member, cost=None)
     for _member in (False, True)
-    for _sized in (STRING, BYTES, list_of(A), map_of(A, B))
+    for _sized in (BYTES, list_of(A), map_of(A, B), STRING)
 ]

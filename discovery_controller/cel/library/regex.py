@@ -23,7 +23,7 @@ _MAX_STEPS = 40_000_000
 _UNTIMED_STEPS = 4_096
 _MAX_PATTERN_SIZE = 200_000
 # What RE2 may use for one pattern and its automaton: the first of these that is enough.
-_MEMORY_LIMITS = (1 << 18, 1 << 22)
+_MEMORY_LIMITS = (1 << 18, 1 << 23)
 _CACHE_BYTES = 1 << 25
 _REPEAT = re.compile(r"\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
 

@@ -122,12 +122,16 @@ _add("int", (DURATION,), INT, lambda duration: duration.nanoseconds)
 _add("string", (TIMESTAMP,), STRING, rfc3339)
 _add("string", (DURATION,), STRING, in_seconds)
 
+_add("+", (DURATION, DURATION), DURATION, _sum)
+_add("-", (DURATION, DURATION), DURATION, _difference)
 _add("+", (TIMESTAMP, DURATION), TIMESTAMP, lambda at, span: _shifted(at, span.nanoseconds))
 _add("+", (DURATION, TIMESTAMP), TIMESTAMP, lambda span, at: _shifted(at, span.nanoseconds))
-_add("+", (DURATION, DURATION), DURATION, _sum)
 _add("-", (TIMESTAMP, DURATION), TIMESTAMP, lambda at, span: _shifted(at, -span.nanoseconds))
 _add("-", (TIMESTAMP, TIMESTAMP), DURATION, _difference)
-_add("-", (DURATION, DURATION), DURATION, _difference)
+
+library.append(
+    Function("-", (DURATION,), DURATION, partial(_difference, Duration(0)), dynamic_only=True)
+)
 
 for _name, _field in _FIELDS.items():
     _add(_name, (TIMESTAMP,), INT, partial(_calendar_field, _field))

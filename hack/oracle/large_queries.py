@@ -1,0 +1,42 @@
+"""Queries over 1,000 descriptors of 20 resources, each with what it costs in cel-go.
+
+All are within half of cel-go's limit, so all must finish here. The oracle checks the figures, and
+the tests run the queries without Go.
+"""
+
+_FULL = "components.map(d, d.component).filter(c, c.resources != null)"
+_NAMES = "components.map(d, d.component.name)"
+_RESOURCES = f"{_FULL}.map(c, c.resources).flatten()"
+
+LARGE_QUERIES = {
+    "components": 0,
+    "components.map(d, {'name': d.component.name, 'resources': has(d.component.resources)"
+    " && d.component.resources != null ? size(d.component.resources) : 0})": 0,
+    f"{_FULL}.map(c, c.resources.filter(r, r.type == 'helmChart')"
+    ".map(r, {'component': c.name, 'image': r.access.imageReference})).flatten()": 0,
+    f"{_RESOURCES}.map(r, r.?access.?imageReference.orValue(''))": 0,
+    f"{_RESOURCES}.filter(r, r.digest.value != '' && false)": 0,
+    f"{_RESOURCES}.filter(r, r.absent == 1 || r.gone == 2 || r.lost == 3 || true).size()": 0,
+    f"{_RESOURCES}.filter(r, has(r.digest) && r.digest.value.matches('^[a-f0-9]{{64}}$'))": 0,
+    f"{_RESOURCES}.map(r, r.name + r.version + r.type + r.relation).size()": 0,
+    f"{_RESOURCES}.slice(0, 15000).map(r, '%s:%s'.format([r.name, r.version])).size()": 0,
+    f"{_RESOURCES}.map(r, r.name).sort().size()": 0,
+    f"{_RESOURCES}.sortBy(r, r.version).size()": 0,
+    f"{_RESOURCES}.slice(0, 10000).filter(r, r.exists(key, key == 'absent')).size()": 0,
+    f"{_RESOURCES}.slice(0, 15000).filter(r, r.type in ['ociImage', 'helmChart', 'blob']).size()": 0,
+    f"{_RESOURCES}.slice(0, 400).distinct().size()": 0,
+    f"cel.bind(names, {_NAMES}, names.slice(0, 400).filter(name, name in names))": 0,
+    f"cel.bind(names, dyn({_NAMES}), names.filter(name, name in names))": 0,
+    f"sets.contains({_NAMES}, {_NAMES}.slice(0, 400))": 0,
+    "sets.intersects(components.slice(0, 500), components.slice(500, 1000))": 0,
+    "components.filter(d, d in components).size()": 0,
+    "components.slice(0, 40).filter(a, components.exists(b, a != b && a.meta != b.meta))": 0,
+    "components.all(d, d == d) && components == components": 0,
+    "components.slice(0, 40).map(a, components.filter(b,"
+    " a.component.version == b.component.version).size())": 0,
+    "components.map(d, (components + [d]).size())": 0,
+    "components.filter(d, timestamp(d.component.creationTime) + duration('24h')"
+    " > timestamp('2025-06-01T00:00:00Z')).size()": 0,
+    f"{_NAMES}.join(',').split(',').map(name, name.upperAscii().replace('.', '-'))": 0,
+    "lists.range(300).all(a, lists.range(200).all(b, a + b >= 0))": 0,
+}

@@ -1,0 +1,80 @@
+"""Compares our CEL with cel-go, and our SemVer with Masterminds/semver. Exits 1 on a difference."""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from discovery_controller.cel import COST_LIMIT
+from hack.oracle import catalog, expressions, versions
+from hack.oracle.answers import Answer, Runner, semver_answer
+from hack.oracle.large_queries import LARGE_QUERIES
+from hack.oracle.peer import Peer
+
+_SHOWN = 40
+
+
+def report(
+    title: str, questions: Sequence[object], theirs: list[Answer], ours: list[Answer]
+) -> bool:
+    rows = zip(questions, theirs, ours, strict=True)
+    differences = sorted(
+        (row for row in rows if row[1] != row[2]), key=lambda row: len(str(row[0]))
+    )
+    outcomes = Counter(answer.outcome for answer in theirs).most_common()
+    spread = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes)
+    print(f"{title}: {len(questions) - len(differences):,} of {len(questions):,} agree ({spread})")
+    for question, their, our in differences[:_SHOWN]:
+        print(f"  {question}")
+        for side, answer in (("Go", their), ("ours", our)):
+            print(f"    {side}: {answer.outcome} {answer.message or answer.value}"[:200])
+    return not differences
+
+
+def compare_expressions(peer: Peer, seed: int, count: int) -> bool:
+    questions, bindings = expressions.generate(seed, count), catalog.small_bindings()
+    theirs = peer.evaluate(questions, bindings)
+    ours = list(map(Runner(bindings).evaluate, questions))
+    return report("Expressions", questions, theirs, ours)
+
+
+def compare_versions(peer: Peer, seed: int, count: int) -> bool:
+    questions = versions.generate(seed, count)
+    return report("Versions", questions, peer.ask(questions), list(map(semver_answer, questions)))
+
+
+def compare_large_queries(peer: Peer) -> bool:
+    questions, bindings = list(LARGE_QUERIES), catalog.large_bindings()
+    theirs = peer.evaluate(questions, bindings)
+    ours = list(map(Runner(bindings).evaluate, questions))
+    agreed = report("Queries over 1,000 descriptors", questions, theirs, ours)
+    print(f"  {'cel-go':>9} {'ours':>9}  units")
+    for question, their, our in zip(questions, theirs, ours, strict=True):
+        print(f"  {their.cost:9,} {our.cost:9,}  ...{question[-70:]}")
+        if their.cost != LARGE_QUERIES[question] or their.cost > COST_LIMIT / 2:
+            print(
+                f"    recorded as {LARGE_QUERIES[question]:,}, which must be within half the limit"
+            )
+            agreed = False
+    return agreed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=20_000, help="expressions, and versions")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        peer = Peer(Path(directory))
+        results = [
+            compare_expressions(peer, options.seed, options.count),
+            compare_versions(peer, options.seed, options.count),
+            compare_large_queries(peer),
+        ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
