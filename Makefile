@@ -42,14 +42,16 @@ lint: $(INSTALLED) ## Check style, types, layers and generated files
 	$(BIN)/lint-imports
 	$(BIN)/python hack/generate_crds.py --check
 	$(BIN)/python hack/generate_manifests.py --check
+	$(BIN)/python hack/generate_api_reference.py --check
 
 format: $(INSTALLED) ## Format the code and sort its imports
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-manifests: $(INSTALLED) ## Generate the CRDs, the RBAC rules and the chart's copies
+manifests: $(INSTALLED) ## Generate the CRDs, the other derived manifests and the API reference
 	$(BIN)/python hack/generate_crds.py
 	$(BIN)/python hack/generate_manifests.py
+	$(BIN)/python hack/generate_api_reference.py
 
 oracle: $(INSTALLED) ## Compare CEL and SemVer with the Go libraries (needs Go)
 	$(BIN)/python hack/oracle/run.py $(ARGS)

@@ -20,12 +20,12 @@ class ControllerProcess(Process):
     `wait()`, `exit_code` and `pid`.
     """
 
-    def __init__(self, kubeconfig, *flags, log_file, env=None):
+    def __init__(self, kubeconfig, *flags, log_file, env=None, program=COMMAND, cwd=None):
         self._ports = ExitStack()
         self.metrics_port = self._ports.enter_context(reserved_port())
         self.probe_port = self._ports.enter_context(reserved_port())
         command = [
-            COMMAND,
+            program,
             "run",
             f"--kubeconfig={kubeconfig}",
             f"--metrics-bind-address={LOOPBACK}:{self.metrics_port}",
@@ -33,7 +33,7 @@ class ControllerProcess(Process):
             "--log-format=json",
             *map(str, flags),
         ]
-        super().__init__(command, log_file=log_file, env=env)
+        super().__init__(command, log_file=log_file, env=env, cwd=cwd)
 
     def wait_ready(self):
         """Waits until the caches have synced, leader or not."""

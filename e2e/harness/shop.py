@@ -8,9 +8,9 @@ from discovery_controller.ocm.publish import publish
 from discovery_controller.testing import eventually
 
 
-def publish_shop(registry):
+def publish_shop(registry, path="shop"):
     """Returns the repository's URL."""
-    url = f"{registry.url}/shop"
+    url = f"{registry.url}/{path}"
     asyncio.run(publish(url, sample_catalog()))
     return url
 
