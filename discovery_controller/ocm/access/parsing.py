@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from discovery_controller.formats.archive import is_gzip, iter_archive
-from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import KIB, format_size
 from discovery_controller.ocm.cache import memory_of
 from discovery_controller.ocm.descriptor import MAX_DESCRIPTOR_BYTES, Descriptor, parse_descriptor
@@ -92,7 +92,11 @@ def _parse(layer: Pointer, data: bytes) -> Parsed:
 
 
 def _untar(data: bytes) -> bytes:
-    for member in iter_archive(data, limit=MAX_DESCRIPTOR_BYTES + _TAR_FRAMING):
-        if member.name == DESCRIPTOR_MEMBER:
-            return member.read()
+    try:
+        for member in iter_archive(data, limit=MAX_DESCRIPTOR_BYTES + _TAR_FRAMING):
+            if member.name == DESCRIPTOR_MEMBER:
+                return member.read()
+    except LimitError:
+        limit = format_size(MAX_DESCRIPTOR_BYTES)
+        raise FormatError(f"the archive is past the limit of {limit} for a descriptor") from None
     raise FormatError(f"the archive has no {DESCRIPTOR_MEMBER}")
