@@ -13,6 +13,7 @@ from prometheus_client import Counter
 
 from discovery_controller.formats.duration import format_duration
 from discovery_controller.runtime import (
+    ApiError,
     Backoff,
     ConfigurationError,
     Conflict,
@@ -20,6 +21,7 @@ from discovery_controller.runtime import (
     ControllerError,
     LeadershipLost,
     Manager,
+    NotFound,
     Object,
     ReconcileError,
     Result,
@@ -39,8 +41,10 @@ BACKOFF = Backoff(cap=timedelta(minutes=5), per_namespace=True)
 SUSPENDED = Result.done(reason="Suspended")
 DIGEST_UNCHANGED = Result.done(reason="DigestUnchanged")
 RELEASED = Result.done(reason="Released")
-_UNREPORTED = (SUSPENDED, DIGEST_UNCHANGED, RELEASED)
+SUPERSEDED = Result.done(reason="Superseded")
+_UNREPORTED = (SUSPENDED, DIGEST_UNCHANGED, RELEASED, SUPERSEDED)
 
+_FAILED = "ReconcileFailed"
 _SHORTEST_INTERVAL = timedelta(seconds=1)
 
 
@@ -86,7 +90,8 @@ class Reporter:
         self._controller = controller
         self._stalls = stalls
         self._outcomes = Outcomes.of(manager)
-        self._outcomes.expect(controller, "Succeeded", "Suspended", "ReconcileFailed", *reasons)
+        common = "Succeeded", SUSPENDED.reason, SUPERSEDED.reason, _FAILED
+        self._outcomes.expect(controller, *common, *reasons)
 
     def around(self, reconcile: Reconcile[ObjectT, StatusT]) -> Reconcile[ObjectT, StatusT]:
         """When the wrapped function returns or raises, the status is stored."""
@@ -108,8 +113,8 @@ class Reporter:
     async def _report(
         self, obj: Object, ctx: Context[Any], before: object, outcome: Result | ReconcileError
     ) -> None:
-        self._outcomes.count(self._controller, outcome.reason)
         if any(outcome is unreported for unreported in _UNREPORTED):
+            self._outcomes.count(self._controller, outcome.reason)
             await ctx.flush_status()
             return
         ready = isinstance(outcome, Result) and outcome.state == "done"
@@ -121,7 +126,8 @@ class Reporter:
         remove_condition(status, "Reconciling")
         if ready:
             status.observed_generation = generation
-        await ctx.flush_status()
+        await self._store(ctx)
+        self._outcomes.count(self._controller, outcome.reason)
 
         retried = isinstance(outcome, ReconcileError) and not terminal
         if not retried and status.to_json() == before:
@@ -133,14 +139,23 @@ class Reporter:
         else:
             ctx.events.warning(*said)
 
+    async def _store(self, ctx: Context[Any]) -> None:
+        try:
+            await ctx.flush_status()
+        except (Conflict, NotFound):
+            raise
+        except ApiError as error:
+            # No condition can say this, so the event and the metric must.
+            self._outcomes.count(self._controller, _FAILED)
+            ctx.events.warning(_FAILED, f"the status cannot be stored: {error}")
+            raise
+
 
 def as_failure(error: Exception) -> ReconcileError:
     if isinstance(error, ReconcileError):
         return error
     known = isinstance(error, ControllerError)
-    return ReconcileError(
-        "ReconcileFailed", str(error) if known else f"{type(error).__name__}: {error}"
-    )
+    return ReconcileError(_FAILED, str(error) if known else f"{type(error).__name__}: {error}")
 
 
 def _next_run(after: timedelta | None) -> str:

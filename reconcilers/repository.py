@@ -17,6 +17,7 @@ from discovery_controller.services import Services
 from reconcilers.failures import registry_failure
 from reconcilers.referrers import REPOSITORY_REFERRERS, only_terminating, still_in_use, users_of
 from reconcilers.reporting import BACKOFF, RELEASED, SUSPENDED, Reporter, next_poll
+from reconcilers.superseding import SlowRuns
 
 FINALIZER = "finalizers.ocm.software/repository"
 
@@ -24,21 +25,22 @@ FINALIZER = "finalizers.ocm.software/repository"
 @dataclass(frozen=True, slots=True)
 class _Reconciler:
     catalogs: Catalogs
+    slow: SlowRuns
 
     async def reconcile(self, repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
-        spec = repository.spec
-        if spec.suspend:
+        if repository.spec.suspend:
             return SUSPENDED
-        async with ctx.waiting():
-            entries = await self.catalogs.effective_config(ctx.client, repository, None)
-            ctx.status.effective_ocm_config = entries or None
-            catalog = await self.catalogs.open(
-                ctx.client, spec.repository_spec, entries, repository.key.namespace
-            )
-            try:
-                await catalog.check_health()
-            except OcmError as error:
-                raise registry_failure("GetRepositoryFailed", "health check", error) from error
+        return await self.slow.run(repository, ctx, lambda: self._check(repository, ctx))
+
+    async def _check(self, repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
+        spec, namespace = repository.spec, repository.key.namespace
+        entries = await self.catalogs.effective_config(ctx.client, repository, None)
+        ctx.status.effective_ocm_config = entries or None
+        catalog = await self.catalogs.open(ctx.client, spec.repository_spec, entries, namespace)
+        try:
+            await catalog.check_health()
+        except OcmError as error:
+            raise registry_failure("GetRepositoryFailed", "health check", error) from error
         return Result.done(
             message="Successfully reconciled OCM repository", requeue_after=next_poll(spec.interval)
         )
@@ -55,13 +57,13 @@ def _repository_of(component: Component) -> list[Key]:
 
 
 def setup(manager: Manager) -> None:
-    reconciler = _Reconciler(Catalogs.of(manager))
+    reconciler = _Reconciler(Catalogs.of(manager), SlowRuns())
     reporter = Reporter(
         manager, "repository", "GetConfigurationFailed", "GetRepositoryFailed", "DeletionFailed"
     )
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
-        Controller.for_(Repository, when=generation_changed)
+        Controller.for_(Repository, when=reconciler.slow.on_edit)
         .watches(
             Component,
             enqueue=only_terminating(manager, Repository, _repository_of),

@@ -6,12 +6,13 @@ Failures are `ReconcileError`s that carry the condition's reason.
 
 from discovery_controller.catalogs.inheritance import INHERITANCE_PERMISSIONS, propagated
 from discovery_controller.catalogs.opener import Catalogs
-from discovery_controller.catalogs.roots import ResolvedComponent, resolved_component
+from discovery_controller.catalogs.roots import ResolvedComponent, pinned_root, resolved_component
 
 __all__ = [
     "INHERITANCE_PERMISSIONS",
     "Catalogs",
     "ResolvedComponent",
+    "pinned_root",
     "propagated",
     "resolved_component",
 ]

@@ -1,6 +1,7 @@
 """Opens Catalogs for tenants."""
 
 import asyncio
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -11,7 +12,7 @@ from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.catalogs.sources import read_sources
 from discovery_controller.ocm.access import Catalog, Fetched
 from discovery_controller.ocm.config import OcmConfig, parse_config
-from discovery_controller.ocm.digest import descriptor_digest
+from discovery_controller.ocm.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.repository_spec import parse_repository_spec
 from discovery_controller.ocm.slots import FairSlots
@@ -97,6 +98,19 @@ class Catalogs:
         if len(self._digests) > _REMEMBERED_DIGESTS:
             self._digests.popitem(last=False)
         return digest
+
+    async def cached_root_differs(self, catalog: Catalog, resolved: ResolvedComponent) -> bool:
+        """Whether the Component has seen a push that our cache has not. Ask after a walk.
+
+        It may read with other credentials, or in another process. Publishing the old graph under
+        the new digest would then be skipped over for good.
+        """
+        theirs = resolved.digest
+        cached = catalog.cached(resolved.root, not_before=-math.inf, from_base=True)
+        if cached is None or theirs is None or theirs.normalisation_algorithm != V4ALPHA1:
+            return False
+        ours = await self.digest_of(cached, resolved.component.key.namespace)
+        return ours.hash_algorithm == theirs.hash_algorithm and ours.value != theirs.value
 
     async def off_loop(self, namespace: str, work: Callable[[], T]) -> T:
         """Runs work whose size a tenant chooses, one piece at a time for each."""

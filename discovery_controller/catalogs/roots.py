@@ -18,25 +18,30 @@ class ResolvedComponent:
 
 
 def resolved_component(cache: Cache, key: Key) -> ResolvedComponent:
-    """Raises `ResourceIsNotAvailable` with what the Component lacks."""
-
-    def unavailable(why: str) -> ReconcileError:
-        return ReconcileError("ResourceIsNotAvailable", f"Component {key} {why}")
-
+    """`pinned_root` of a cached Component, which may be absent."""
     try:
         component = cache.get(Component, key)
     except InvalidObject as error:
-        raise unavailable(f"cannot be read: {error}") from error
+        raise _unavailable(key, f"cannot be read: {error}") from error
     if component is None:
-        raise unavailable("is not found")
+        raise _unavailable(key, "is not found")
+    return pinned_root(component)
+
+
+def pinned_root(component: Component) -> ResolvedComponent:
+    """Raises `ResourceIsNotAvailable` with what the Component lacks."""
     if component.terminating:
-        raise unavailable("is being deleted")
+        raise _unavailable(component.key, "is being deleted")
     if not component.status.is_true("Ready"):
-        # Its own message says more, but we are not woken when that changes.
-        raise unavailable("is not ready")
+        # Its own message says more, but a Discovery is not woken when that changes.
+        raise _unavailable(component.key, "is not ready")
     info = component.status.component
     if info is None or not (info.component and info.version and info.repository_spec):
-        raise unavailable("has not resolved a version")
+        raise _unavailable(component.key, "has not resolved a version")
     digest = info.digest if info.digest and info.digest.value else None
     root = ComponentId(info.component, info.version)
     return ResolvedComponent(component, root, info.repository_spec, digest)
+
+
+def _unavailable(key: Key, why: str) -> ReconcileError:
+    return ReconcileError("ResourceIsNotAvailable", f"Component {key} {why}")

@@ -18,6 +18,7 @@ from discovery_controller.services import Services
 from reconcilers.component.reconciler import REASONS, ComponentReconciler
 from reconcilers.referrers import COMPONENT_REFERRERS, only_terminating, still_in_use, users_of
 from reconcilers.reporting import BACKOFF, RELEASED, Reporter
+from reconcilers.superseding import SlowRuns
 
 FINALIZER = "finalizers.ocm.software/component"
 
@@ -42,13 +43,14 @@ def _holds_on_deletion(component: Component) -> list[str] | None:
 
 
 def setup(manager: Manager) -> None:
-    reconciler = ComponentReconciler(Catalogs.of(manager))
+    reconciler = ComponentReconciler(Catalogs.of(manager), SlowRuns())
     reporter = Reporter(manager, "component", *REASONS, "DeletionFailed")
     manager.needs(
         *INHERITANCE_PERMISSIONS, *(referrer.permission for referrer in COMPONENT_REFERRERS)
     )
+    when = any_of(reconciler.slow.on_edit, changed(_holds_on_deletion))
     manager.add(
-        Controller.for_(Component, when=any_of(generation_changed, changed(_holds_on_deletion)))
+        Controller.for_(Component, when=when)
         .watches(Repository, enqueue=_BY_REPOSITORY)
         .watches(
             CachedDiscovery,

@@ -30,6 +30,7 @@ from reconcilers.component.keys import FETCH_FAILED, PublicKey, public_keys
 from reconcilers.component.versions import CHECK_FAILED
 from reconcilers.failures import registry_failure
 from reconcilers.reporting import SUSPENDED, next_poll
+from reconcilers.superseding import SlowRuns
 
 REASONS = (
     "GetResourceFailed",
@@ -43,14 +44,14 @@ REASONS = (
 @dataclass(frozen=True, slots=True)
 class ComponentReconciler:
     catalogs: Catalogs
+    slow: SlowRuns
 
     async def reconcile(self, component: Component, ctx: Context[ComponentStatus]) -> Result:
         if component.spec.suspend:
             return SUSPENDED
         key = component.key.sibling(component.spec.repository_ref.name)
         repository = _ready_repository(ctx.cache, key)
-        async with ctx.waiting():
-            return await self._follow(component, repository, ctx)
+        return await self.slow.run(component, ctx, lambda: self._follow(component, repository, ctx))
 
     async def _follow(
         self, component: Component, repository: Repository, ctx: Context[ComponentStatus]

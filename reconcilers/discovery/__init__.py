@@ -7,13 +7,14 @@ from discovery_controller.api.cached import (
     CachedDiscovery,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
-from discovery_controller.runtime import Controller, Manager, changed, generation_changed
+from discovery_controller.runtime import Controller, Manager, changed
 from discovery_controller.services import Services
 from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
 from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.in_use import protect_components
 from reconcilers.reporting import BACKOFF, Reporter
+from reconcilers.superseding import SlowRuns
 
 
 def _what_a_discovery_reads(component: Component) -> object:
@@ -27,12 +28,14 @@ def setup(manager: Manager) -> None:
     refreshes = Refreshes.of(manager)
     refreshes.served = True
     freshness = Freshness(services.settings.resolver_cache_ttl)
-    reconciler = DiscoveryReconciler(Catalogs.of(manager), services.pipeline, freshness, refreshes)
+    reconciler = DiscoveryReconciler(
+        Catalogs.of(manager), services.pipeline, freshness, refreshes, SlowRuns()
+    )
     reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
 
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
-        Controller.for_(CachedDiscovery, when=generation_changed, projection=WITHOUT_PAYLOAD)
+        Controller.for_(CachedDiscovery, when=reconciler.slow.on_edit, projection=WITHOUT_PAYLOAD)
         .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=changed(_what_a_discovery_reads))
         .triggered_by(refreshes.wake_discovery)
         .on_gone(freshness.forget)

@@ -1,20 +1,18 @@
 """One run of a Discovery. A failure changes the conditions, and keeps the last good result."""
 
-import math
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs import Catalogs, ResolvedComponent, resolved_component
-from discovery_controller.ocm.access import Catalog
-from discovery_controller.ocm.digest import V4ALPHA1
 from discovery_controller.pipeline import Outcome, Pipeline, Request, StageError
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
 from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.payload import StatusPayloadWriter
 from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.reporting import DIGEST_UNCHANGED, SUSPENDED
+from reconcilers.superseding import SlowRuns
 
 REASONS = (
     DIGEST_UNCHANGED.reason,
@@ -35,6 +33,7 @@ class DiscoveryReconciler:
     pipeline: Pipeline
     freshness: Freshness
     refreshes: Refreshes
+    slow: SlowRuns
 
     async def reconcile(
         self, discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]
@@ -45,8 +44,9 @@ class DiscoveryReconciler:
         resolved = resolved_component(ctx.cache, key)
         try:
             # Each step has its own bounds for each namespace, so none needs the worker's slot.
-            async with ctx.waiting():
-                return await self._discover(discovery, resolved, ctx)
+            return await self.slow.run(
+                discovery, ctx, lambda: self._discover(discovery, resolved, ctx)
+            )
         except StageError as error:
             ctx.status.graph_hash = error.graph_hash or ctx.status.graph_hash
             raise _as_reconcile_error(error) from error
@@ -81,7 +81,7 @@ class DiscoveryReconciler:
             name=key.name,
         )
         graph = await self.pipeline.resolve(request)
-        if await self._cached_root_differs(catalog, resolved):
+        if await self.catalogs.cached_root_differs(catalog, resolved):
             pushed = self.freshness.after_push(key, resolved, time.monotonic())
             if pushed > request.not_before:
                 request = replace(request, not_before=pushed)
@@ -91,19 +91,6 @@ class DiscoveryReconciler:
         _describe(status, outcome, resolved)
         self.freshness.forget(key)
         return Result.done(message=outcome.message)
-
-    async def _cached_root_differs(self, catalog: Catalog, resolved: ResolvedComponent) -> bool:
-        """Whether the Component has seen a push that our cache has not.
-
-        It may read with other credentials, or in another process. Publishing the old graph under
-        the new digest would then be skipped over for good.
-        """
-        theirs = resolved.digest
-        cached = catalog.cached(resolved.root, not_before=-math.inf, from_base=True)
-        if cached is None or theirs is None or theirs.normalisation_algorithm != V4ALPHA1:
-            return False
-        ours = await self.catalogs.digest_of(cached, resolved.component.key.namespace)
-        return ours.hash_algorithm == theirs.hash_algorithm and ours.value != theirs.value
 
 
 def _describes_digest(discovery: CachedDiscovery, resolved: ResolvedComponent) -> bool:

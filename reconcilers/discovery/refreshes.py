@@ -20,7 +20,7 @@ from discovery_controller.runtime import (
     TerminalError,
     Trigger,
 )
-from reconcilers.reporting import SUSPENDED, Reconcile, as_failure
+from reconcilers.reporting import SUPERSEDED, SUSPENDED, Reconcile, as_failure
 
 _Reconcile = Reconcile[CachedDiscovery, CachedDiscoveryStatus]
 Answer = Result | TerminalError
@@ -90,6 +90,8 @@ class Refreshes:
                 for request, ask in asks.items():
                     self._answer(request, ask, TerminalError(failure.reason, failure.message))
                 raise
+            if result is SUPERSEDED:
+                return result
             for request, ask in asks.items():
                 self._answer(request, ask, _answer_for(ask, result, ctx.status))
             return result
