@@ -125,7 +125,7 @@ class Tenant:
         name = obj["metadata"]["name"]
         return self.plane.get(obj["apiVersion"], obj["kind"], name, namespace=self.namespace)
 
-    def until(self, obj, holds):
+    def until(self, obj, holds, **deadline):
         """The object, once `holds` is true of it."""
 
         def reached():
@@ -137,7 +137,7 @@ class Tenant:
             assert satisfied, str(found and (finalizers(found), found.get("status")))[:2000]
             return found
 
-        return eventually(reached)
+        return eventually(reached, **deadline)
 
     def settled(self, obj, reason="Succeeded"):
         """The object, once Ready has this reason for the generation of `obj`."""

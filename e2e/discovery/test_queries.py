@@ -8,6 +8,7 @@ import pytest
 
 from discovery_controller.ocm.publish import publish
 from e2e.discovery.tenant import Tenant, condition
+from tests.cli.running import cli_json
 from tests.public_data import public_data
 
 CASES = json.loads((Path(__file__).parents[2] / "tests/cases/discovery.json").read_text("utf-8"))
@@ -86,6 +87,28 @@ def test_case(applied_cases, number):
         ]
     else:
         assert "components" not in status
+
+
+@pytest.mark.parametrize(
+    "number", range(len(CASES["cases"])), ids=lambda n: CASES["cases"][n]["name"]
+)
+def test_the_command_line_prints_the_status_that_the_controller_wrote(
+    applied_cases, registry, number
+):
+    tenant, applied = applied_cases
+    case = CASES["cases"][number]
+    discovery = tenant.until(applied[number], condition)
+    root = CASES["graphs"][case["graph"]]["root"]
+    ref = f"{registry.url}/{tenant.namespace}/{case['graph']}//{root['name']}:{root['version']}"
+
+    code = int("reason" in case["expect"])
+    printed = cli_json("query", ref, "-f", "-", input=json.dumps(discovery), code=code)
+
+    def timeless(status):
+        conditions = [{**each, "lastTransitionTime": None} for each in status["conditions"]]
+        return json.dumps({**status, "conditions": conditions}, sort_keys=True, indent=1)
+
+    assert timeless(printed) == timeless(discovery["status"])
 
 
 def test_kubectl_applies_a_discovery_that_publishes_the_gardener_graph(

@@ -1,0 +1,153 @@
+"""`run_once`, with a request kind of the test's own."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from discovery_controller.runtime import (
+    ClusterConfig,
+    ConfigurationError,
+    Controller,
+    Key,
+    Manager,
+    ReconcileError,
+    RequestSpec,
+    RequestStatus,
+    Resource,
+    Result,
+    Status,
+    TerminalError,
+    crd_for,
+    generation_changed,
+    run_once,
+)
+from discovery_controller.testing import async_eventually
+
+
+class BakeStatus(RequestStatus):
+    loaves: int | None = None
+
+
+class Bake(Resource[RequestSpec, BakeStatus], api_version="bakery.example/v1"): ...
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _bakes(control_plane):
+    control_plane.install_crds(crd_for(Bake))
+
+
+class Bakery:
+    """Serves each request by a script: the outcomes of its runs, of which the last repeats."""
+
+    def __init__(self, plane, client, namespace):
+        self._config = ClusterConfig.load(kubeconfig=plane.kubeconfig)
+        self._client, self._namespace = client, namespace
+        self._scripts = {}
+        self.runs = []
+
+    @asynccontextmanager
+    async def open(self):
+        controller = run_once(Controller.for_(Bake, when=generation_changed), self._bake)
+        async with Manager(controller, config=self._config, namespace=self._namespace).running():
+            yield
+
+    async def _bake(self, request, ctx):
+        self.runs.append(request.key.name)
+        script = self._scripts[request.key.name]
+        outcome = script.pop(0) if len(script) > 1 else script[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        if outcome is not None:
+            ctx.status.loaves = 12
+        return outcome
+
+    async def order(self, name, *script, ttl=None):
+        self._scripts.setdefault(name, list(script))
+        metadata = {"name": name, "namespace": self._namespace}
+        spec = RequestSpec(ttl_seconds_after_finished=ttl) if ttl is not None else RequestSpec()
+        await self._client.apply(Bake(metadata=metadata, spec=spec))
+
+    async def read(self, name):
+        return await self._client.find(Bake, Key(self._namespace, name))
+
+    async def ended(self, name):
+        async def status():
+            request = await self.read(name)
+            current = request.status.observed_generation == request.metadata.generation
+            return request.status if current and request.status.completion_time else None
+
+        return await async_eventually(status)
+
+    async def gone(self, name):
+        async def absent():
+            return await self.read(name) is None
+
+        await async_eventually(absent)
+
+
+@pytest.fixture
+def bakery(control_plane, client, namespace):
+    return Bakery(control_plane, client, namespace)
+
+
+def conditions(status):
+    return {found.type: (found.status, found.reason) for found in status.conditions}
+
+
+async def test_a_request_is_tried_until_it_ends_and_never_after(bakery):
+    async with bakery.open():
+        cold = ReconcileError("OvenCold", "not yet")
+        await bakery.order("rye", cold, Result.requeue(), Result.done(reason="Baked"))
+        await bakery.order("burnt", TerminalError("Burnt", "too late"))
+        rye, burnt = await bakery.ended("rye"), await bakery.ended("burnt")
+    assert (conditions(rye), rye.loaves) == ({"Ready": ("True", "Baked")}, 12)
+    assert conditions(burnt) == {"Ready": ("False", "Burnt"), "Stalled": ("True", "Burnt")}
+
+    async with bakery.open():
+        await bakery.order("rye", ttl=3600)
+        await bakery.order("burnt", ttl=3600)
+        edited = await bakery.ended("rye")
+        assert conditions(await bakery.ended("burnt")) == conditions(burnt)
+    assert sorted(bakery.runs) == ["burnt", "rye", "rye", "rye"]
+    assert edited.completion_time == rye.completion_time
+    assert edited.condition("Ready").observed_generation == 2
+
+
+async def test_a_request_that_had_not_ended_runs_after_a_restart(bakery):
+    async with bakery.open():
+        await bakery.order("slow", Result.waiting("Rising"), Result.done())
+        await async_eventually(lambda: bakery.runs)
+    waiting = (await bakery.read("slow")).status
+    assert conditions(waiting) == {"Ready": ("False", "Rising"), "Reconciling": ("True", "Rising")}
+    async with bakery.open():
+        assert conditions(await bakery.ended("slow")) == {"Ready": ("True", "Succeeded")}
+
+
+async def test_only_an_ended_request_expires_and_a_restart_does_not_save_it(bakery):
+    async with bakery.open():
+        await bakery.order("waiting", Result.waiting("Rising"), ttl=0)
+        await bakery.order("failed", TerminalError("Burnt", ""), ttl=1)
+        await bakery.order("kept", Result.done())
+        await bakery.order("later", Result.done())
+        await bakery.gone("failed")
+        await bakery.ended("later")
+    await bakery.order("later", ttl=1)
+    async with bakery.open():
+        await bakery.gone("later")
+    assert await bakery.read("waiting")
+    assert await bakery.read("kept")
+
+
+async def test_a_request_that_is_anothers_to_serve_is_not_written(bakery):
+    await bakery.order("theirs", None)
+    before = await bakery.read("theirs")
+    async with bakery.open():
+        await async_eventually(lambda: bakery.runs)
+    assert await bakery.read("theirs") == before
+
+
+def test_a_kind_that_is_no_request_is_refused():
+    class Plain(Resource[RequestSpec, Status], api_version="bakery.example/v1"): ...
+
+    with pytest.raises(ConfigurationError, match="status of Plain must be a RequestStatus"):
+        run_once(Controller.for_(Plain), None)
