@@ -22,10 +22,14 @@ Publishable = Descriptor | dict[str, Any] | bytes
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
-    id: ComponentId
+    descriptor: Descriptor
     manifest: bytes
     blobs: dict[str, bytes]
     """By digest: the config, the descriptor and the local blobs."""
+
+    @property
+    def id(self) -> ComponentId:
+        return self.descriptor.id
 
     @property
     def tag(self) -> str:
@@ -85,7 +89,7 @@ def _build(
     }
     if layer != "cnudie":
         manifest["annotations"] = {layout.VERSION_ANNOTATION: str(descriptor.id)}
-    return Artifact(descriptor.id, orjson.dumps(manifest), stored)
+    return Artifact(descriptor, orjson.dumps(manifest), stored)
 
 
 def pack_tar(files: Mapping[str, bytes]) -> bytes:

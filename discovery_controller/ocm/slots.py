@@ -24,6 +24,11 @@ class FairSlots:
         """Whether `hold` would not have to wait."""
         return self.in_use < self.limit and self._may_take(tenant)
 
+    def exceeds_share(self, tenant: str) -> bool:
+        """Whether a tenant that waits would still hold no more than this one, given its slot."""
+        held = self._held.get(tenant, 0)
+        return any(self._held.get(other, 0) + 2 <= held for other in self._queues)
+
     def resize(self, limit: int) -> None:
         self.limit = limit
         self._hand_out()

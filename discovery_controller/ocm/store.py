@@ -1,9 +1,16 @@
 """The seam between what is read (component versions) and where it lies (a registry, files)."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from discovery_controller.formats.sizes import KIB
 from discovery_controller.ocm.slots import FairSlots
+
+T = TypeVar("T")
+
+_ON_LOOP_BYTES = 128 * KIB
 
 
 class ReadError(Exception):
@@ -51,3 +58,8 @@ class Store(Protocol):
     async def tags(self, name: str, caller: Caller) -> list[str]: ...
 
     async def ping(self, caller: Caller) -> None: ...
+
+
+async def process(work: Callable[[bytes], T], data: bytes) -> T:
+    """Hash or decode what a store returned: in a thread, if it is large enough to be felt."""
+    return work(data) if len(data) <= _ON_LOOP_BYTES else await asyncio.to_thread(work, data)

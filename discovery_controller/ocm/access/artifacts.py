@@ -1,14 +1,12 @@
 """Finds the parts of a component version in a store. Whatever is returned has been hashed."""
 
-import asyncio
 from dataclasses import dataclass
 
-from discovery_controller.formats.sizes import KIB, format_size
+from discovery_controller.formats.sizes import format_size
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.layout import ForeignArtifactError, Manifest, Pointer
-from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Store
+from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Store, process
 
-_HASH_INLINE = 512 * KIB
 _MAX_CHUNKS = 1000
 
 
@@ -27,10 +25,7 @@ class ArtifactReader:
         except AbsentError as error:
             # The version exists and is broken, which no other repository should paper over.
             raise ReadError(f"{what} is missing: {error}", status=error.status) from None
-        if len(data) <= _HASH_INLINE:
-            pointer.check(data, what)
-        else:
-            await asyncio.to_thread(pointer.check, data, what)
+        await process(lambda received: pointer.check(received, what), data)
         return data
 
     async def image_manifest(self, top: Manifest) -> Manifest:
@@ -38,7 +33,8 @@ class ArtifactReader:
         if top.config is not None:
             return top
         if top.manifests and top.manifests[0].media_type == layout.IMAGE_MANIFEST:
-            first = layout.parse_manifest(await self.content(top.manifests[0], "the manifest"))
+            data = await self.content(top.manifests[0], "the manifest")
+            first = await process(layout.parse_manifest, data)
             if first.config is not None:
                 return first
         raise ForeignArtifactError(
@@ -56,7 +52,9 @@ class ArtifactReader:
         if config.size > layout.MAX_MANIFEST_BYTES:
             limit = format_size(layout.MAX_MANIFEST_BYTES)
             raise ReadError(f"the config blob is larger than the limit of {limit}")
-        layer = layout.descriptor_pointer(await self.content(config, "the config blob"))
+        layer = await process(
+            layout.descriptor_pointer, await self.content(config, "the config blob")
+        )
         if layer.media_type not in layout.DESCRIPTOR_TYPES:
             shown = layout.shown_media_type(layer.media_type)
             raise ReadError(f"the descriptor layer ({shown}) is in no known format")
@@ -67,7 +65,7 @@ class ArtifactReader:
         candidates = layout.versions_of(tag)
         try:
             stamped = await self.store.manifest(self.name, tag, self.caller)
-            manifest = layout.parse_manifest(stamped.data)
+            manifest = await process(layout.parse_manifest, stamped.data)
             if manifest.annotation is None:
                 manifest = await self.image_manifest(manifest)
         except (AbsentError, ForeignArtifactError):
@@ -87,7 +85,7 @@ class ArtifactReader:
         stamped = await self.store.manifest(self.name, manifest_digest, self.caller)
         if not layout.has_digest(stamped.data, manifest_digest):
             raise ReadError(f"the manifest does not match its digest {manifest_digest}")
-        top = layout.parse_manifest(stamped.data)
+        top = await process(layout.parse_manifest, stamped.data)
         parts = (*top.manifests, *(await self.image_manifest(top)).layers)
         attached = {pointer.digest: pointer for pointer in parts}
         for digest in digests:

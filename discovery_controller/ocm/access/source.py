@@ -21,7 +21,7 @@ from discovery_controller.ocm.descriptor import ComponentId, Descriptor
 from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.metrics import AccessMetrics
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
-from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Store
+from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Store, process
 
 _BULK_BYTES = MIB
 # How long listing relies on having seen that a tag holds a component version.
@@ -177,7 +177,7 @@ class Source:
         # The tag has moved: even if what follows fails, the old content must not be served.
         cache.discard(key)
         reader = ArtifactReader(self._store, id.name, caller)
-        layer = await reader.descriptor_layer(layout.parse_manifest(stamped.data))
+        layer = await reader.descriptor_layer(await process(layout.parse_manifest, stamped.data))
         check_layer_size(layer)
         entry = _Entry(digest, layer, stamped.checked_at)
         cache.put(key, entry, len(id.name))

@@ -16,7 +16,7 @@ from discovery_controller.formats.archive import Member, is_gzip, iter_archive
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.formats.text import decode_text
 from discovery_controller.ocm import layout
-from discovery_controller.ocm.local.contents import Contents, check_size, read_file
+from discovery_controller.ocm.local.contents import Contents, check_size, read_file, stamp_of
 from discovery_controller.ocm.store import ReadError
 
 INDEX_FILE = "artifact-index.json"
@@ -82,6 +82,7 @@ class _Tar:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._stamp = stamp_of(path)
         self._members: dict[str, tuple[int, int]] = {}
         self._spooled: dict[str, int] = {}
         self._spool = tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
@@ -108,13 +109,14 @@ class _Tar:
             with self._spool_lock:
                 self._spool.seek(position)
                 return self._spool.read(size)
-        with self._path.open("rb") as file:
-            if not self._gzipped:
-                file.seek(offset)
-                return file.read(size)
-            for member in self._scan(file):
-                if (member.offset, member.size) == (offset, size):
-                    return member.read()
+        if stamp_of(self._path) == self._stamp:
+            with self._path.open("rb") as file:
+                if not self._gzipped:
+                    file.seek(offset)
+                    return file.read(size)
+                for member in self._scan(file):
+                    if member.offset == offset and member.size == size:
+                        return member.read()
         raise ReadError("the archive changed while it was being read")
 
     def _scan(self, file: IO[bytes]) -> Iterator[Member]:

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
@@ -50,7 +52,7 @@ def read_folder(root: Path, files: Sequence[Path]) -> Contents:
         raise ReadError(f"the files are larger than the limit of {format_size(MAX_FOLDER_BYTES)}")
     tags: dict[str, dict[str, str]] = {}
     blobs: dict[str, bytes] = {}
-    places: dict[ComponentId, str] = {}
+    firsts: dict[ComponentId, tuple[str, str]] = {}
     conflicts: dict[str, str] = {}
     for path in files:
         for place, document in _documents(path, str(path.relative_to(root))):
@@ -59,13 +61,15 @@ def read_folder(root: Path, files: Sequence[Path]) -> Contents:
             except DescriptorError as error:
                 raise ReadError(f"{place}: {error}") from None
             digest = layout.digest_of(artifact.manifest)
-            first = tags.setdefault(artifact.id.name, {}).setdefault(artifact.tag, digest)
-            if first == digest:
-                places.setdefault(artifact.id, place)
+            # Two files agree if they publish the same, whatever their schema and layout.
+            meaning = layout.digest_of(orjson.dumps(artifact.descriptor.document))
+            first_place, first_meaning = firsts.setdefault(artifact.id, (place, meaning))
+            listed = tags.setdefault(artifact.id.name, {}).setdefault(artifact.tag, digest)
+            if listed == digest:
                 blobs.update({**artifact.blobs, digest: artifact.manifest})
-            elif artifact.id in places:
+            elif meaning != first_meaning:
                 # Only whoever asks for this version is affected.
-                conflicts[first] = f"{places[artifact.id]} and {place} both define {artifact.id}"
+                conflicts[listed] = f"{first_place} and {place} both define {artifact.id}"
     if not tags:
         raise ReadError(
             "it holds no artifact-index.json and no descriptor in a .yaml, .yml, .json or .jsonl "

@@ -28,30 +28,45 @@ class LocalStore:
         self._checked_at = float("-inf")
 
     async def manifest(self, name: str, reference: str, caller: Caller) -> Stamped:
-        contents = await self._current(caller)
-        checked_at = self._checked_at
-        if layout.is_digest(reference):
-            digest = reference
-        elif (digest := contents.tags.get(name, {}).get(reference, "")) == "":
-            raise AbsentError("not found")
-        data = await _off_loop(partial(contents.read, digest, layout.MAX_MANIFEST_BYTES))
-        if not layout.has_digest(data, digest):
-            raise ReadError(f"the manifest does not match its digest {digest}: it was edited")
-        return Stamped(data, checked_at)
+        def read(contents: Contents) -> bytes:
+            tags = contents.tags.get(name, {})
+            digest = reference if layout.is_digest(reference) else tags.get(reference)
+            if digest is None:
+                raise AbsentError("not found")
+            data = contents.read(digest, layout.MAX_MANIFEST_BYTES)
+            if not layout.has_digest(data, digest):
+                raise ReadError(f"the manifest does not match its digest {digest}: it was edited")
+            return data
+
+        return await self._read(read, caller)
 
     async def blob(self, name: str, digest: str, size: int, caller: Caller) -> bytes:
-        contents = await self._current(caller)
         # With some room, an edited blob is reported as that and not as a large one.
-        return await _off_loop(partial(contents.read, digest, size + layout.MAX_MANIFEST_BYTES))
+        limit = size + layout.MAX_MANIFEST_BYTES
+        return (await self._read(lambda contents: contents.read(digest, limit), caller)).data
 
     async def tags(self, name: str, caller: Caller) -> list[str]:
-        return list((await self._current(caller)).tags.get(name, ()))
+        return list((await self._current(caller.not_before)).tags.get(name, ()))
 
     async def ping(self, caller: Caller) -> None:
-        await self._current(caller)
+        await self._current(caller.not_before)
 
-    async def _current(self, caller: Caller) -> Contents:
-        while self._contents is None or self._checked_at < caller.not_before:
+    async def _read(self, read: Callable[[Contents], bytes], caller: Caller) -> Stamped:
+        async def attempt(not_before: float) -> Stamped:
+            contents = await self._current(not_before)
+            checked_at = self._checked_at
+            return Stamped(await _off_loop(partial(read, contents)), checked_at)
+
+        try:
+            return await attempt(caller.not_before)
+        except ReadError:
+            if self._contents is None:
+                raise
+        # An earlier look at the files may vouch for what is there, but never for a failure.
+        return await attempt(time.monotonic())
+
+    async def _current(self, not_before: float) -> Contents:
+        while self._contents is None or self._checked_at < not_before:
             await self._flights.share(self, self._check)
         return self._contents
 

@@ -6,11 +6,11 @@ from yarl import URL
 
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm import layout
-from discovery_controller.ocm.oci.exchange import Exchange
+from discovery_controller.ocm.oci.exchange import Exchange, PausedError
 from discovery_controller.ocm.oci.route import resolve_url
 from discovery_controller.ocm.oci.transport import Request, Response
 from discovery_controller.ocm.repository_spec import OciSpec
-from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Stamped
+from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Stamped, process
 
 MAX_TAG_LIST_BYTES = 8 * MIB
 MAX_TAG_PAGES = 1000
@@ -81,18 +81,18 @@ class RegistryClient:
                     raise
                 raise ReadError(f"a page of tags is missing: {error}", status=404) from None
             room -= len(response.body)
-            page = layout.json_object(response.body, "the tag list").get("tags") or []
-            if not isinstance(page, list):
-                raise ReadError("the tag list is not a list")
+            page = await process(_tags_of, response.body)
             url = self._next_page(response)
             if len(tags) + len(page) > MAX_TAGS or (url and len(visited) == MAX_TAG_PAGES):
                 raise ReadError(_TAGS_TOO_LARGE)
-            tags.update((tag, None) for tag in page if isinstance(tag, str))
+            tags.update(dict.fromkeys(page))
         return list(tags)
 
     async def ping(self, caller: Caller) -> None:
         try:
             await self._exchange.get(Request("ping", self._url(""), None), None, caller.tenant)
+        except PausedError:
+            pass  # It has just answered. To fail here would take down all that depends on it.
         except AbsentError as error:
             raise ReadError(f"{error} for /v2/: this is no OCI registry", status=404) from None
         except ReadError as error:
@@ -115,3 +115,12 @@ class RegistryClient:
                     raise ReadError(f"the tag list continues at another origin, {url.origin()}")
                 return url
         return None
+
+
+def _tags_of(page: bytes) -> list[str]:
+    tags = layout.json_object(page, "the tag list").get("tags") or []
+    if not isinstance(tags, list):
+        raise ReadError("the tag list is not a list")
+    if len(tags) > MAX_TAGS:
+        raise ReadError(_TAGS_TOO_LARGE)
+    return [tag for tag in tags if isinstance(tag, str)]

@@ -6,11 +6,12 @@ A slot is held only while a request is under way, never during the wait before a
 import asyncio
 import math
 import time
+from contextlib import suppress
 
 from discovery_controller.ocm.metrics import AccessMetrics
 from discovery_controller.ocm.oci import retries
 from discovery_controller.ocm.oci.auth import Authenticator
-from discovery_controller.ocm.oci.pacing import HostPace
+from discovery_controller.ocm.oci.pacing import HostPace, PreemptedError
 from discovery_controller.ocm.oci.route import Route, status_text
 from discovery_controller.ocm.oci.transport import BrokenError, Request, Response, TimedOutError
 from discovery_controller.ocm.store import AbsentError, ReadError
@@ -18,6 +19,10 @@ from discovery_controller.ocm.store import AbsentError, ReadError
 # One retry covers a keep-alive connection that the server has just closed. An answer that breaks
 # off three times is not going to arrive.
 _BROKEN_RETRIES = 2
+
+
+class PausedError(ReadError):
+    """Nothing was sent, because the registry has asked this account to wait."""
 
 
 class Exchange:
@@ -67,19 +72,20 @@ class Exchange:
         self, request: Request, repository: str | None, tenant: str
     ) -> tuple[Response | ReadError, float]:
         """The outcome, and the seconds that it took once it had a slot."""
+        account = self._authenticator.account
         while True:
-            async with self.pace.slots.hold(tenant):
-                # Checked with the slot in hand: the pause may have begun while this one queued.
-                pause = self.pace.pause_left(self._authenticator.account)
-                if not pause:
-                    started = time.monotonic()
-                    try:
-                        outcome = await self._send(request, repository)
-                    except ReadError as error:
-                        return error, time.monotonic() - started
-                    return outcome, 0.0
+            with suppress(PreemptedError):
+                async with self.pace.turn(tenant):
+                    # Checked with the slot in hand: a pause may have begun during the wait for it.
+                    if not self.pace.pause_left(account):
+                        started = time.monotonic()
+                        try:
+                            return await self._send(request, repository), 0.0
+                        except ReadError as error:
+                            return error, time.monotonic() - started
+            pause = self.pace.pause_left(account)
             if pause > self._patience:
-                raise ReadError(_rate_limited(429, pause), status=429, retry_after=pause)
+                raise PausedError(_rate_limited(429, pause), status=429, retry_after=pause)
             await asyncio.sleep(pause)
 
     async def _send(self, request: Request, repository: str | None) -> Response:
@@ -98,7 +104,8 @@ class Exchange:
         problem = status_text(status) if asked is None else _rate_limited(status, asked)
         if status == 429:
             self.pace.rate_limited(response.sent_at)
-            self.pace.pause(self._authenticator.account, asked or 0.0)
+            if asked and repository is not None:
+                self.pace.pause(self._authenticator.account, asked)
         if from_token_service:
             problem += f" from the token service {response.url.origin()}"
         elif not self.route.is_registry(response.url):

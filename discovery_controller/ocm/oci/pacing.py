@@ -1,14 +1,24 @@
 """How many requests one registry host gets at a time, and when it gets none."""
 
+import asyncio
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
 
 from discovery_controller.ocm.slots import FairSlots
 
 # A host that stopped complaining regains one slot in this many seconds.
 _RECOVERY_SECONDS = 2.0
 # Large descriptors that are downloaded or parsed at a time.
-_BULK_SLOTS = 2
+_BULK_SLOTS = 4
+_BULK_SLOTS_PER_TENANT = 2
+# A request this old may be broken off for a tenant that is short of its share.
+_STUCK_SECONDS = 2.0
+_WATCH_SECONDS = 0.05
+
+
+class PreemptedError(Exception):
+    """The request had to give up its slot, and has to queue again."""
 
 
 class HostPace:
@@ -16,15 +26,37 @@ class HostPace:
 
     def __init__(self, concurrency: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.slots = FairSlots(concurrency)
-        self.bulk = FairSlots(_BULK_SLOTS)
+        self.bulk = FairSlots(_BULK_SLOTS, per_tenant=_BULK_SLOTS_PER_TENANT)
         self._ceiling = concurrency
         self._clock = clock
         self._lowered_at = self._changed_at = float("-inf")
         self._paused_until: dict[Hashable, float] = {}
+        self._running: dict[asyncio.Timeout, tuple[str, float]] = {}
+        self._watching = False
 
     @property
     def throttled(self) -> bool:
         return self.slots.limit < self._ceiling
+
+    @asynccontextmanager
+    async def turn(self, tenant: str) -> AsyncIterator[None]:
+        """Hold a slot for one request. Raises `PreemptedError` if it is taken away.
+
+        Fair queueing is not enough where one path of a shared registry hangs, as that of a
+        pull-through cache may: the tenant that reads it would come to hold every slot.
+        """
+        if not self.slots.has_room(tenant):
+            self._watch()
+        async with self.slots.hold(tenant):
+            try:
+                async with asyncio.timeout(None) as lease:
+                    self._running[lease] = (tenant, self._clock())
+                    try:
+                        yield
+                    finally:
+                        self._running.pop(lease, None)
+            except TimeoutError:
+                raise PreemptedError from None
 
     def rate_limited(self, sent_at: float) -> None:
         # Requests that were already under way say nothing about the lowered limit.
@@ -46,3 +78,21 @@ class HostPace:
     def pause_left(self, account: Hashable) -> float:
         end = self._paused_until.get(account)
         return 0.0 if end is None else max(0.0, end - self._clock())
+
+    def _watch(self) -> None:
+        if not self._watching:
+            self._watching = True
+            asyncio.get_running_loop().call_later(_WATCH_SECONDS, self._preempt_one)
+
+    def _preempt_one(self) -> None:
+        self._watching = False
+        if not self.slots.waiting:
+            return
+        self._watch()
+        stuck_since = self._clock() - _STUCK_SECONDS
+        # The youngest has the least to lose.
+        for lease, (tenant, started) in reversed(self._running.items()):
+            if started <= stuck_since and self.slots.exceeds_share(tenant):
+                del self._running[lease]
+                lease.reschedule(0)
+                return

@@ -9,6 +9,7 @@ import os
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -123,7 +124,7 @@ class Transport:
         url = request.url
         host, port = url.raw_host or "", url.port or 0
         self._guard.check_host(host, port)
-        proxy = self._proxy_for(url)
+        proxy = self._proxy(url)
         if proxy is not None and literal_address(host) is None:
             await self._resolver.check_before_proxy(host, port)
         tls: ssl.SSLContext | bool = not settings.insecure_skip_verify
@@ -151,6 +152,13 @@ class Transport:
             elif 0 < (answer.content_length or 0) <= _DRAINED_BYTES:
                 await answer.read()
             return Response(answer.status, answer.headers, body, url, sent_at)
+
+    def _proxy(self, url: URL) -> URL | None:
+        with suppress(ValueError):
+            proxy = self._proxy_for(url)
+            if proxy is None or (proxy.scheme in ("http", "https") and proxy.host):
+                return proxy
+        raise ReadError(f"{url.scheme.upper()}_PROXY is not the address of an HTTP or HTTPS proxy")
 
 
 def _session(resolver: GuardedResolver | None) -> aiohttp.ClientSession:

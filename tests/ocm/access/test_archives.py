@@ -54,6 +54,18 @@ async def test_a_written_archive_is_read_and_its_changes_are_noticed(repositorie
     assert await catalog.newest(APP) == "2.0.0"
 
 
+@pytest.mark.parametrize("form", FORMS)
+async def test_an_earlier_look_at_an_archive_never_causes_a_failure(repositories, tmp_path, form):
+    write_ctf(tmp_path / form, [component(APP)])
+    catalog = open_path(repositories, tmp_path / form)
+    await catalog.check_health()
+    write_ctf(tmp_path / form, [component(APP, "2.0.0"), component(APP)])
+    await fetch(catalog)
+    await failure(fetch(catalog, version="3.0.0"))
+    write_ctf(tmp_path / form, [component(APP, "3.0.0")])
+    await fetch(catalog, version="3.0.0")
+
+
 async def test_a_large_member_of_a_tgz_is_read(repositories, tmp_path):
     filler = random.Random(1).randbytes(MIB).hex()
     write_ctf(tmp_path / "c.tgz", [component(APP, labels=[{"name": "filler", "value": filler}])])
@@ -192,6 +204,7 @@ async def test_a_broken_file_fails_the_folder_by_name_and_line(
 async def test_two_files_that_disagree_fail_only_that_version(repositories, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps([component(APP), component(APP, "2.0.0")]))
     (tmp_path / "b.json").write_text(json.dumps(component(APP, provider="other")))
+    (tmp_path / "c.json").write_text(json.dumps(component(APP, "2.0.0"), sort_keys=True))
     catalog = open_path(repositories, tmp_path)
     assert f"a.json:1 and b.json:1 both define {APP}:1.0.0" in str(await failure(fetch(catalog)))
     await fetch(catalog, version="2.0.0")

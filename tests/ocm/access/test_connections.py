@@ -200,3 +200,11 @@ async def test_https_is_tunnelled_through_the_proxy(authority, tls_server):
     assert not any("Proxy-Authorization" in seen.headers for seen in tls_server.requests)
     assert "the proxy answered HTTP 407" in str(error)
     assert "wrong-password" not in str(error)
+
+
+@pytest.mark.parametrize("address", ["socks5://user:secret@127.0.0.1:{port}", "http://[secret"])
+async def test_an_unusable_proxy_setting_is_named_and_not_quoted(server, address):
+    async with through(address.format(port=server.port)) as repositories:
+        error = await failure(fetch(open_url(repositories, server.url)))
+    assert "HTTP_PROXY is not the address" in str(error)
+    assert "secret" not in str(error)

@@ -211,3 +211,26 @@ async def test_a_tenant_with_one_request_does_not_queue_behind_one_with_many(ser
     turns = [number for number, seen in enumerate(server.requests) if f"{APP}/" in seen.target]
     assert len(turns) == 2
     assert max(turns) < 10
+
+
+async def test_a_tenant_whose_path_hangs_cannot_keep_all_slots_of_a_shared_host(
+    repositories, server
+):
+    server.hang(path="/service-")
+    endless = open_url(repositories, server.url, http(timeout="0s"), NO_RETRIES, tenant="stuck")
+    stuck = start_fetches(endless)
+    await async_eventually(lambda: server.in_flight == 16)
+    await fetch(open_url(repositories, server.url, tenant="neighbour"))
+    assert not stuck.done()
+    server.heal()
+    await stuck
+
+
+async def test_a_rate_limit_on_reading_leaves_the_repository_healthy(repositories, server):
+    server.fail(429, headers={"Retry-After": "120"})
+    catalog = open_url(repositories, server.url)
+    assert (await failure(catalog.check_health())).status == 429
+    assert (await failure(catalog.check_health())).status == 429
+    await failure(fetch(catalog))
+    await catalog.check_health()
+    assert [seen.kind for seen in server.requests] == ["ping", "ping", "manifest"]
