@@ -1,0 +1,149 @@
+"""An HTTPS listener for calls from the API server, whose certificates change while it runs.
+
+An SSLContext cannot forget a CA, so each change makes a new context, which handshakes switch to.
+Sessions are never resumed: a resumed one would skip the check of the client's certificate.
+"""
+
+import asyncio
+import ssl
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+
+from discovery_controller.runtime.address import parse_address
+from discovery_controller.runtime.errors import ConfigurationError
+
+_DRAIN_SECONDS = 3.0
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+@dataclass(frozen=True, slots=True)
+class TlsMaterial:
+    """As PEM. Without `client_ca`, no client certificate is asked for."""
+
+    certificate: bytes
+    key: bytes = field(repr=False)
+    client_ca: bytes = b""
+
+
+class Listener:
+    """Refuses every handshake until `use` has been called."""
+
+    def __init__(self, address: str, *, client_certificates: bool) -> None:
+        self._address = address
+        self._host, self._port = parse_address(address)
+        self._client_certificates = client_certificates
+        self._material: TlsMaterial | None = None
+        self._current: ssl.SSLContext | None = None
+        self._trusted: frozenset[x509.Certificate] = frozenset()
+        self._trusted_by: WeakKeyDictionary[ssl.SSLContext, frozenset[x509.Certificate]] = (
+            WeakKeyDictionary()
+        )
+
+    @property
+    def has_certificate(self) -> bool:
+        return self._current is not None
+
+    async def use(self, material: TlsMaterial) -> bool:
+        """Whether that is a change. Raises ConfigurationError, and then keeps what it had."""
+        if material == self._material:
+            return False
+        try:
+            context = await asyncio.to_thread(self._loaded_context, material)
+            pem = material.client_ca
+            trusted = frozenset(x509.load_pem_x509_certificates(pem) if pem else ())
+        except (OSError, ValueError) as error:
+            raise ConfigurationError(f"cannot load the certificate, key or CA: {error}") from error
+        self._material, self._current = material, context
+        self._trusted = self._trusted_by[context] = trusted
+        return True
+
+    @asynccontextmanager
+    async def serving(self, handler: Handler) -> AsyncIterator[None]:
+        """A handler is cancelled when its caller hangs up."""
+        greeting = self._context()
+        greeting.sni_callback = self._switch
+        server = web.Server(
+            handler, access_log=None, handler_cancellation=True, auto_decompress=False
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, self._host, self._port, ssl_context=greeting).start()
+            except OSError as error:
+                message = f"cannot listen on {self._address}: {error.strerror}"
+                raise ConfigurationError(message) from error
+            yield
+        finally:
+            await runner.cleanup()
+
+    def comes_from(self, request: web.BaseRequest, names: Collection[str]) -> bool:
+        """Whether the client showed a trusted certificate with one of these names, if any."""
+        connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
+        encoded = connection.getpeercert(binary_form=True) if connection else None
+        if connection is None or not encoded:
+            return False
+        peer = x509.load_der_x509_certificate(encoded)
+        # The handshake verified it, but a connection can outlive the trust in its CA.
+        then = self._trusted_by.get(connection.context)
+        if not (then and then <= self._trusted) and not self._issued_by_trusted(peer):
+            return False
+        common_names = peer.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        return not names or (bool(common_names) and common_names[-1].value in names)
+
+    def _issued_by_trusted(self, peer: x509.Certificate) -> bool:
+        for authority in self._trusted:
+            with suppress(ValueError, TypeError, InvalidSignature):
+                peer.verify_directly_issued_by(authority)
+                return True
+        return False
+
+    def _switch(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> int | None:
+        if self._current is None:
+            return ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
+        connection.context = self._current
+        return None
+
+    def _context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.num_tickets = 0
+        if self._client_certificates:
+            # Optional, so that a caller without one is told 401 and not just cut off.
+            context.verify_mode = ssl.CERT_OPTIONAL
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    def _loaded_context(self, material: TlsMaterial) -> ssl.SSLContext:
+        context = self._context()
+        if material.client_ca:
+            context.load_verify_locations(cadata=material.client_ca.decode("ascii", "ignore"))
+        # The ssl module takes a key only from a file.
+        with tempfile.TemporaryDirectory() as directory:
+            pair = Path(directory) / "server.pem"
+            pair.write_bytes(material.certificate + b"\n" + material.key)
+            context.load_cert_chain(pair, password="")
+        return context
+
+
+async def read_body(request: web.BaseRequest, limit: int) -> bytes | None:
+    """None as soon as the body is known to be longer than `limit`."""
+    if (request.content_length or 0) > limit:
+        return None
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    body = bytearray()
+    async for chunk in request.content.iter_any():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
