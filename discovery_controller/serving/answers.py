@@ -1,0 +1,127 @@
+"""Runs the pipeline for a call, so that replicas with different caches give the same answer.
+
+A replica trusts its tags for the cache's time to live. It checks them again when something shows
+that another saw a different graph: a Discovery's `graphHash`, a token, or a Component's digest.
+"""
+
+import hashlib
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import orjson
+from prometheus_client import CollectorRegistry, Gauge
+
+from discovery_controller.api import Query
+from discovery_controller.catalogs import Catalogs, ResolvedComponent
+from discovery_controller.formats.sizes import MIB
+from discovery_controller.ocm.access import Catalog
+from discovery_controller.ocm.slots import FairSlots
+from discovery_controller.pipeline import Graph, PayloadLimit, Request, ReturnOnly
+from discovery_controller.runtime.aggregated import StatusError
+from discovery_controller.services import Services
+from discovery_controller.serving.bodies import MAX_REPLY_BYTES
+from discovery_controller.serving.results import Result, Results
+from discovery_controller.serving.tokens import Token, invalid_token
+
+_KEPT_BYTES = 128 * MIB
+_KEPT_SECONDS = 300.0
+_EVALUATIONS = 16
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    resolved: ResolvedComponent
+    catalog: Catalog
+    query: Query
+    name: str = ""
+    """The Discovery's, if the query has one."""
+    graph_hash: str | None = None
+    """The graph that the Discovery's controller saw last."""
+
+    @property
+    def tenant(self) -> str:
+        return self.resolved.component.key.namespace
+
+    @property
+    def key(self) -> Hashable:
+        """Changes with all that the cluster can tell of a change of the result."""
+        resolved = self.resolved
+        parts = [
+            [resolved.component.metadata.uid, *resolved.root, str(resolved.digest)],
+            [self.catalog.fingerprint, self.name, self.graph_hash, self.query.to_json()],
+        ]
+        return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()
+
+
+class Answers:
+    def __init__(self, services: Services, catalogs: Catalogs, metrics: CollectorRegistry) -> None:
+        # A read has no side effects, so a writer that was plugged in is left out.
+        limit = PayloadLimit(MAX_REPLY_BYTES)
+        self._pipeline = replace(services.pipeline, writer=ReturnOnly(limit))
+        self._ttl = services.settings.resolver_cache_ttl.total_seconds()
+        self._catalogs = catalogs
+        self._results = Results(_KEPT_BYTES, _KEPT_SECONDS)
+        # As objects a result takes several times its text, so a tenant builds one at a time.
+        self._evaluations = FairSlots(_EVALUATIONS, per_tenant=1)
+        Gauge(
+            "discovery_controller_aggregated_results_bytes",
+            "Memory of the results that are kept for paging.",
+            registry=metrics,
+        ).set_function(lambda: self._results.used)
+
+    async def check(self, query: Query, tenant: str) -> None:
+        await self._pipeline.check(query, tenant=tenant)
+
+    async def graph(self, question: Question, *, seen_elsewhere: str | None = None) -> Graph:
+        started = time.monotonic()
+        request = self._request(question, started - self._ttl)
+        graph = await self._pipeline.resolve(request)
+        if {question.graph_hash, seen_elsewhere} - {None, graph.hash} or (
+            await self._catalogs.cached_root_differs(question.catalog, question.resolved)
+        ):
+            graph = await self._pipeline.resolve(replace(request, not_before=started))
+        return graph
+
+    async def result(self, question: Question, token: Token | None) -> Result:
+        """The current result, which with a token must be the one that it is for."""
+        result = self._results.get(question.tenant, question.key)
+        if token is None or result is None or result.hash != token.result_hash:
+            graph = await self.graph(question, seen_elsewhere=token and token.graph_hash)
+            result = await self._result_on(graph, question)
+        if token is not None and token.result_hash != result.hash:
+            raise StatusError(
+                410, "the result has changed since the first page: start again without continue"
+            )
+        if token is not None and token.start > len(result):
+            raise invalid_token()
+        return result
+
+    async def _result_on(self, graph: Graph, question: Question) -> Result:
+        tenant, key = question.tenant, question.key
+
+        def kept() -> Result | None:
+            result = self._results.get(tenant, key)
+            return result if result is not None and result.graph_hash == graph.hash else None
+
+        if (result := kept()) is not None:
+            return result
+        async with self._evaluations.hold(tenant):
+            # The call ahead of us may have asked the same.
+            if (result := kept()) is None:
+                self._results.drop(tenant, key)
+                request = self._request(question, time.monotonic() - self._ttl)
+                outcome = await self._pipeline.run_on(graph, request)
+                result = await self._catalogs.off_loop(tenant, lambda: Result.of(outcome))
+                self._results.put(tenant, key, result)
+            return result
+
+    def _request(self, question: Question, not_before: float) -> Request:
+        return Request(
+            query=question.query,
+            catalog=question.catalog,
+            root=question.resolved.root,
+            not_before=not_before,
+            tenant=question.tenant,
+            name=question.name,
+        )

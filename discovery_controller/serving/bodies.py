@@ -1,0 +1,129 @@
+"""What the subresources take and give."""
+
+from collections.abc import AsyncGenerator, Iterator
+
+import orjson
+from pydantic import Field
+
+from discovery_controller.api import Query
+from discovery_controller.formats.sizes import KIB, MIB, format_size
+from discovery_controller.pipeline import Graph
+from discovery_controller.runtime import Json, LocalRef, Model
+from discovery_controller.runtime.aggregated import StatusError, Stream
+from discovery_controller.serving.results import Result
+from discovery_controller.serving.tokens import Token
+
+API_VERSION = "subresources.discovery-controller.dev/v1alpha1"
+MAX_REPLY_BYTES = 64 * MIB
+
+_CHUNK_BYTES = 256 * KIB
+
+
+class Paging(Model):
+    limit: int = Field(default=0, ge=0)
+    """The most items in a page; 0 for all."""
+    token: str = Field(default="", alias="continue")
+
+
+class QuerySpec(Query):
+    """Has a Discovery's other fields too, so that its manifest can be posted as it is."""
+
+    component_ref: LocalRef | None = None
+    ocm_config: list[Json] | None = None
+    suspend: bool | None = None
+
+
+class QueryBody(Model):
+    api_version: str | None = None
+    kind: str | None = None
+    metadata: Json | None = None
+    spec: QuerySpec
+    status: Json | None = None
+
+    def query_for(self, component: str) -> Query:
+        spec = self.spec
+        if spec.ocm_config:
+            # Else the right to query would be the right to use any Secret of the namespace.
+            raise StatusError(
+                422,
+                "spec.ocmConfig: a query uses only the configuration that its Component "
+                "propagates: add the entries to the Component, or create a Discovery",
+            )
+        if spec.component_ref is not None and spec.component_ref.name != component:
+            raise StatusError(
+                422,
+                f"spec.componentRef: names {spec.component_ref.name}, "
+                f"but the path names {component}",
+            )
+        return query_in(spec)
+
+
+def query_in(spec: Query) -> Query:
+    """Only the fields that decide the result."""
+    return Query(**{name: getattr(spec, name) for name in Query.model_fields})
+
+
+def page(result: Result, start: int, limit: int) -> Stream:
+    end = min(start + limit, len(result)) if limit else len(result)
+    following = Token(result.hash, result.graph_hash, end).encode() if end < len(result) else ""
+    head = {
+        "apiVersion": API_VERSION,
+        "kind": "Result",
+        "metadata": {"continue": following, "remainingItemCount": len(result) - end},
+        "graphHash": result.graph_hash,
+        "summary": result.summary.to_json(),
+    }
+    return json_stream(_opened(head) + b',"items":[', result.items(start, end), b"]}")
+
+
+def encode_graph(graph: Graph) -> bytearray:
+    head = {
+        "apiVersion": API_VERSION,
+        "kind": "Graph",
+        "graphHash": graph.hash,
+        "root": graph.root._asdict(),
+    }
+    encoded = bytearray(_opened(head))
+    for name, members in ((b"nodes", _nodes(graph)), (b"edges", _edges(graph))):
+        encoded += b',"%b":[' % name
+        for number, member in enumerate(members):
+            encoded += b"," * (number > 0) + orjson.dumps(member)
+            if len(encoded) > MAX_REPLY_BYTES:
+                limit = format_size(MAX_REPLY_BYTES)
+                raise StatusError(422, f"the graph's listing is over the limit of {limit}")
+        encoded += b"]"
+    encoded += b"}"
+    return encoded
+
+
+def json_stream(*parts: bytes | bytearray | memoryview) -> Stream:
+    """Sent in pieces, so that a slow reader holds no copy of its own."""
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        for part in parts:
+            for start in range(0, len(part), _CHUNK_BYTES):
+                yield bytes(part[start : start + _CHUNK_BYTES])
+
+    return Stream(chunks(), content_type="application/json")
+
+
+def _opened(document: Json) -> bytes:
+    return orjson.dumps(document).removesuffix(b"}")
+
+
+def _nodes(graph: Graph) -> Iterator[Json]:
+    for id in graph.ids:
+        fetched = graph.nodes[id]
+        yield {
+            **id._asdict(),
+            "repository": str(fetched.repository),
+            "manifestDigest": fetched.manifest_digest,
+            "resources": len(fetched.descriptor.resources),
+        }
+
+
+def _edges(graph: Graph) -> Iterator[Json]:
+    for id in graph.ids:
+        for reference in graph.references(id):
+            target = reference.target
+            yield {"from": id._asdict(), "to": target._asdict(), "identity": reference.identity}
