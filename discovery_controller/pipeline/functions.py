@@ -28,13 +28,20 @@ _ACCESS = map_of(STRING, DYN)
 _MAX_PEP440_LENGTH = 512
 
 
-@FUNCTIONS.function("semverCheck", STRING, STRING, result=BOOL)
+def _semver_check_cost(version: str, constraint: str) -> float:
+    """Cheap for a usual constraint, as upstream, yet covering the parse of a very long one."""
+    return 1 + len(version) / 16 + (len(constraint) / 12) ** 2
+
+
+@FUNCTIONS.function("semverCheck", STRING, STRING, result=BOOL, cost=_semver_check_cost)
 def semver_check(version: str, constraint: str) -> bool:
     parsed = Version.parse(version)
     return Constraint.parse(constraint).matches(parsed)
 
 
-@FUNCTIONS.function("semverCompare", STRING, STRING, result=INT, cost=lambda *_: 4)
+@FUNCTIONS.function(
+    "semverCompare", STRING, STRING, result=INT, cost=lambda a, b: 4 + (len(a) + len(b)) / 4
+)
 def semver_compare(left: str, right: str) -> int:
     first, second = Version.parse(left), Version.parse(right)
     return (first > second) - (first < second)
@@ -43,9 +50,9 @@ def semver_compare(left: str, right: str) -> int:
 @FUNCTIONS.function("semverMax", list_of(STRING), result=STRING, cost=None, takes_meter=True)
 def semver_max(meter: Meter, versions: list[Any]) -> str:
     def parse(version: Any) -> Version:
-        meter.charge(4)
         if not isinstance(version, str):
             raise ValueError(f"takes a list of strings, but found {describe(version)}")
+        meter.charge(4 + len(version) / 4)
         return Version.parse(version)
 
     if not versions:

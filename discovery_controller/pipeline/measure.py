@@ -36,6 +36,8 @@ def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measure
         if limit is None or size <= limit.max_bytes:
             items.append(item)
             digest.update(separator + encoded)
+        else:
+            items.clear()
         work.step(8 + len(encoded) // _BYTES_PER_UNIT)
     if limit is not None and size > limit.max_bytes:
         results = "1 result takes" if count == 1 else f"{count} results take"

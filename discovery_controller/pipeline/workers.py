@@ -9,6 +9,7 @@ half-built results bounded however many queries wait, and is why stages must be 
 
 import asyncio
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -67,6 +68,8 @@ class Workers:
             _Class(math.inf, FairSlots(16, per_tenant=2)),
         )
         self._turn = FairSlots(1)
+        # Only one job of a tenant stands in line for the turn, so more jobs buy no larger share.
+        self._in_line = FairSlots(sys.maxsize, per_tenant=1)
 
     @property
     def running(self) -> int:
@@ -97,7 +100,7 @@ class Workers:
             await job.run_until(size.most_units)
             return
         while not job.result.done() and job.units < size.most_units:
-            async with self._turn.hold(tenant):
+            async with self._in_line.hold(tenant), self._turn.hold(tenant):
                 await job.run_until(job.units + _UNITS_PER_TURN)
 
 

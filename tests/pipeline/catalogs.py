@@ -95,6 +95,12 @@ def request_for(catalog, spec=None, *, root=None, tenant="", not_before=0.0):
     )
 
 
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
 async def ask(documents, spec=None, *, pipeline=None, **options):
     catalog = MemoryCatalog(documents, **options)
     return await (pipeline or default_pipeline()).run(request_for(catalog, spec))
