@@ -6,6 +6,7 @@ throughout, so a worker thread can parse a large file beside the event loop.
 """
 
 import re
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -96,6 +97,10 @@ def _read(text: str, max_values: int | None) -> list[tuple[Any, int]]:
         raise (as_yaml if (as_yaml.line or 0) > (as_json.line or 0) else as_json) from None
 
 
+# Line breaks that only some readers know, and the marks that reorder text on a screen.
+_ESCAPED = re.compile("[\x85\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -103,7 +108,7 @@ class _Dumper(yaml.CSafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # PyYAML quotes what it would misread itself; this adds what Go would.
         style = None
-        if not isinstance(resolve_plain(text), str) or any(c in text for c in "\x85\u2028\u2029"):
+        if not isinstance(resolve_plain(text), str) or _ESCAPED.search(text):
             style = '"'
         elif "\n" in text:
             style = "|"
@@ -116,4 +121,5 @@ _Dumper.add_multi_representer(str, _Dumper.represent_text)
 
 def dump_yaml(value: Any) -> str:
     """Write JSON values, keys in their order, so that Go, PyYAML and we all read them back."""
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04X}", text)
