@@ -1,6 +1,6 @@
 // Lays the open part of the graph out as a tree, left to right, and draws it.
 
-const ROW = 37, HEIGHT = 30, GAP = 56, PAGE = 20;
+const HEIGHT = 38, GAP = 52, PAGE = 18;
 // With more than these, references outside the tree are drawn only for the selection.
 const MOST_EXTRA_EDGES = 60;
 
@@ -23,10 +23,12 @@ function layOut(open, pinned) {
     box.rows = box.below.reduce((rows, below) => rows + below.rows, 0) || 1;
     widths[box.depth] = Math.max(widths[box.depth] ?? 0, widthOf(box));
   }
+  // A graph of few rows gets more air between them.
+  const pitch = Math.max(HEIGHT + 5, Math.min(2 * HEIGHT, 700 / all[0].rows));
   all[0].row = 0;
   for (const box of all) {
     box.x = box.above ? box.above.x + box.above.width + GAP : 0;
-    Object.assign(box, { y: (box.row + (box.rows - 1) / 2) * ROW, width: widths[box.depth], height: HEIGHT });
+    Object.assign(box, { y: (box.row + (box.rows - 1) / 2) * pitch, width: widths[box.depth], height: HEIGHT });
     let row = box.row;
     for (const below of box.below) {
       below.row = row;
@@ -38,12 +40,18 @@ function layOut(open, pinned) {
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
+const typeface = getComputedStyle(document.body).fontFamily;
+
+function measure(text, font) {
+  ruler.font = `${font} ${typeface}`;
+  return Math.ceil(ruler.measureText(text).width);
+}
 
 function widthOf({ component }) {
   if (!component) return 130;
-  component.width ??= ruler.measureText(component.short + component.version).width;
-  return Math.min(340, Math.ceil(component.width) + 32 + (component.children.length ? 38 : 0));
+  component.width ??= Math.max(measure(component.short, "600 13px"), measure(component.version, "11.5px"));
+  const toggle = component.children.length ? 18 + 8 * String(component.children.length).length + 8 : 0;
+  return Math.max(96, Math.min(340, component.width + 24 + toggle));
 }
 
 function draw({ open, pinned, selected, found }, actions) {
@@ -60,8 +68,8 @@ function draw({ open, pinned, selected, found }, actions) {
   const tree = all.slice(1);
   fill(byId("edges"), [
     ...extraEdges(selected),
-    ...tree.filter((box) => !path.has(box.component)).map((box) => edge(box.above, box, "")),
-    ...tree.filter((box) => path.has(box.component)).map((box) => edge(box.above, box, "path")),
+    ...tree.filter((box) => !path.has(box.component)).map((box) => branch(box, "")),
+    ...tree.filter((box) => path.has(box.component)).map((box) => branch(box, "path")),
   ]);
   byId("drawn").textContent = `${boxes.size.toLocaleString("en")} of ${components.length.toLocaleString("en")} drawn`;
 }
@@ -102,18 +110,30 @@ function extraEdges(selected) {
   }
   return extra
     .filter(({ near }) => near || extra.length <= MOST_EXTRA_EDGES)
-    .map(({ from, to, near }) => edge(from, to, near ? "also near" : "also"));
+    .map(({ from, to, near }) => arrow(from, to, near ? "also near" : "also"));
 }
 
-function edge(from, to, kind) {
-  const x1 = from.x + from.width, y1 = from.y + HEIGHT / 2, y2 = to.y + HEIGHT / 2;
-  // A target that is no further from the root is entered from the right.
-  const forward = to.depth > from.depth;
-  const x2 = forward ? to.x : to.x + to.width;
-  const bend = forward ? (x1 + x2) / 2 : x1 + GAP * 0.8;
-  const arrow = kind.includes("also") ? ` m${forward ? -5 : 5},-4 L${x2},${y2} l${forward ? -5 : 5},4` : "";
-  const line = document.createElementNS(byId("edges").namespaceURI, "path");
-  line.setAttribute("class", `edge ${kind}`);
-  line.setAttribute("d", `M${x1},${y1} C${bend},${y1} ${bend},${y2} ${x2},${y2}${arrow}`);
-  return line;
+// A reference in the tree. Siblings share a trunk, which stays one line however many they are.
+function branch(to, kind) {
+  const from = to.above, trunk = to.x - GAP * 0.4;
+  const y1 = from.y + HEIGHT / 2, y2 = to.y + HEIGHT / 2;
+  const radius = Math.min(8, Math.abs(y2 - y1) / 2), turn = Math.sign(y2 - y1) * radius;
+  return line(kind, `M${from.x + from.width},${y1} H${trunk - radius} q${radius},0 ${radius},${turn}
+    V${y2 - turn} q0,${turn} ${radius},${turn} H${to.x}`);
+}
+
+// Any other reference. A target that is no further from the root is entered from the right.
+function arrow(from, to, kind) {
+  const forward = to.depth > from.depth, barb = forward ? -5 : 5;
+  const x1 = to.depth < from.depth ? from.x : from.x + from.width, y1 = from.y + HEIGHT * 0.75;
+  const x2 = forward ? to.x : to.x + to.width, y2 = to.y + HEIGHT * 0.25;
+  const bend = to.depth === from.depth ? x1 + GAP * 0.5 : (x1 + x2) / 2;
+  return line(kind, `M${x1},${y1} C${bend},${y1} ${bend},${y2} ${x2},${y2} l${barb},-4 M${x2},${y2} l${barb},4`);
+}
+
+function line(kind, course) {
+  const made = document.createElementNS(byId("edges").namespaceURI, "path");
+  made.setAttribute("class", `edge ${kind}`);
+  made.setAttribute("d", course);
+  return made;
 }

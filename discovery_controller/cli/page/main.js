@@ -1,6 +1,6 @@
 // The page's state, and what changes it.
 
-const DRAWN_AT_FIRST = 45, MATCHES_DRAWN = 20, PARENTS_DRAWN = 8;
+const DRAWN_AT_FIRST = 45, ROWS_AT_FIRST = 24, MATCHES_DRAWN = 18, PARENTS_DRAWN = 8;
 const search = byId("search");
 const state = { open: new Map(), pinned: new Set(), selected: root, wanted: "", results: [], found: new Set() };
 
@@ -15,7 +15,7 @@ function openFirstLevels() {
     drawn += drawnBelow[levels];
     if (drawn > DRAWN_AT_FIRST) break;
   }
-  const shown = drawnBelow[0] > DRAWN_AT_FIRST ? PAGE : Infinity;
+  const shown = drawnBelow[0] > ROWS_AT_FIRST ? PAGE : Infinity;
   return new Map(components.filter(({ depth }) => depth < levels).map((component) => [component, shown]));
 }
 
@@ -36,14 +36,15 @@ function redraw(anchor, button) {
   if (hadFocus) after[button].focus({ preventScroll: true });
 }
 
-// Shows all that is drawn if that can be read; otherwise as much of the selection's path as can.
+// Shows all that is drawn if that can be read; otherwise the path, or else the selection.
 function frame() {
   const whole = boundsOf(boxes.values());
   const path = boundsOf(pathTo(state.selected).map((component) => boxes.get(component)));
   if (scaleToFit(whole) >= READABLE) return centre(whole, scaleToFit(whole));
-  const scale = Math.max(READABLE, Math.min(1, scaleToFit({ ...whole, height: path.height })));
-  centre(whole.width * scale < viewport.clientWidth ? { ...path, x: whole.x, width: whole.width } : path, scale);
-  bringIntoView(boxes.get(state.selected));
+  const focus = scaleToFit(path) >= READABLE ? path : boxes.get(state.selected);
+  const band = { ...focus, x: whole.x, width: whole.width };
+  const shown = scaleToFit(band) >= READABLE ? band : focus;
+  centre(shown, Math.min(1, scaleToFit(shown)));
 }
 
 function showSelection() {

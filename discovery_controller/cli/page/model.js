@@ -19,10 +19,16 @@ for (const component of components) {
     }
   }
   for (const resource of component.resources) {
-    resource.text = Object.values(resource).join("\n").toLowerCase();
+    const { name, version, ...rest } = resource;
+    resource.text = [`${name}:${version}`, ...Object.values(rest)].join("\n").toLowerCase();
+    resource.words = resource.text.replace(/[0-9a-f]{40,}/g, "");
   }
 }
 shortenNames();
+const inOrder = new Intl.Collator("en", { numeric: true }).compare;
+for (const { children } of components) {
+  children.sort((a, b) => inOrder(a.short, b.short) || inOrder(a.version, b.version));
+}
 
 // The last segment of each name, and more of it where two names would look alike.
 function shortenNames() {
@@ -52,11 +58,16 @@ function withAncestors(some) {
   return all;
 }
 
+// A short word such as "db" is inside many digests by chance, so it is not looked for there.
+function mentions(resource, text) {
+  return (text.length < 8 ? resource.words : resource.text).includes(text);
+}
+
 // Matches by name come first, then those by a resource.
 function find(text) {
   const named = [], holding = [];
   for (const component of components) {
-    const resources = component.resources.filter((resource) => resource.text.includes(text));
+    const resources = component.resources.filter((resource) => mentions(resource, text));
     if (component.id.toLowerCase().includes(text)) named.push({ component, resources });
     else if (resources.length) holding.push({ component, resources });
   }

@@ -31,7 +31,7 @@ function showDetails(component, wanted, select) {
   ];
   const section = (title, id, items, render, first) =>
     items.length ? [element("h3", {}, `${title} (${items.length})`), list("ul", id, items, render, first)] : [];
-  const matches = (resource) => Boolean(wanted) && resource.text.includes(wanted);
+  const matches = (resource) => Boolean(wanted) && mentions(resource, wanted);
   const resources = component.resources.toSorted((a, b) => matches(b) - matches(a));
   fill(byId("details"), [
     element("h2", {}, ...marked(component.name, wanted)),
@@ -53,7 +53,7 @@ function resourceEntry({ name, version, extra, type, address, digest }, wanted) 
   return [
     element("span", { className: "type" }, ...marked(type, wanted)),
     element("strong", {}, ...marked(name, wanted)),
-    faint(...marked(` ${version} ${extra}`, wanted)),
+    faint(...marked(` ${version} ${extra === `version=${version}` ? "" : extra}`, wanted)),
     ...lines.map((line) => element("code", {}, ...marked(line, wanted))),
   ];
 }
