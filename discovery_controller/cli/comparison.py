@@ -100,7 +100,9 @@ def _compare_resources(
     for before, after in pairs:
         fields = _differing(before.document, after.document) if before and after else []
         if fields or not (before and after):
-            changes.append(Change(before and before.facts, after and after.facts, fields))
+            changes.append(
+                Change(before.facts if before else None, after.facts if after else None, fields)
+            )
     yield from sorted(changes, key=lambda change: change.latest.title)
 
 

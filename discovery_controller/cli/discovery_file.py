@@ -121,7 +121,9 @@ def _discoveries(file: str, manifests: list[_Manifest]) -> list[_Manifest]:
         kind = str(manifest.value.get("kind"))
         if _nearest(kind, ["Discovery"]):
             raise manifest.error(("kind",), f'unknown kind "{kind}"; did you mean "Discovery"?')
-    raise InputError(f"{file}: there is no document with kind: Discovery")
+    kinds = list(dict.fromkeys(str(each.value.get("kind", "no kind"))[:63] for each in manifests))
+    found = f", only {', '.join(kinds[:10])}" if kinds else ""
+    raise InputError(f"{file}: there is no document with kind: Discovery{found}")
 
 
 def _choose(discoveries: list[_Manifest], name: str | None) -> _Manifest:

@@ -92,7 +92,8 @@ def why(ref: str, text: str, max_paths: int, output: str, options: ReadOptions) 
     {REF_HELP}""",
     epilog="""\b
 Example:
-  discovery-controller diff ./catalog.tgz//acme.org/shop:{1.0.0,1.1.0}""",
+  discovery-controller diff ./catalog.tgz//acme.org/shop:1.0.0 \\
+      ./catalog.tgz//acme.org/shop:1.1.0""",
 )
 @click.argument("old", metavar="REF")
 @click.argument("new", metavar="REF")

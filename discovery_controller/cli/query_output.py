@@ -81,8 +81,9 @@ def _rows(answer: Answer, query: Query) -> Iterator[Json]:
             yield dict(zip(_COMPONENT_COLUMNS, cells, strict=True))
             continue
         node = answer.graph.nodes.get(id)
+        origin = Origin(node.repository, id.name) if node else None
         for resource in resources:
-            about = describe_resource(resource, node and Origin(node.repository, id.name))
+            about = describe_resource(resource, origin)
             texts = (*id, about.title, about.type, about.address)
             yield dict(zip(_RESOURCE_COLUMNS, texts, strict=True))
 
