@@ -53,8 +53,6 @@ def _provided(name: str) -> Path | None:
 
 
 def _cache() -> Path:
-    if chosen := os.environ.get("DISCOVERY_CONTROLLER_PROGRAMS"):
-        return Path(chosen).absolute()
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base) / "discovery-controller" / "programs"
 
