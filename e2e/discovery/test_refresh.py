@@ -3,7 +3,9 @@
 import pytest
 
 from discovery_controller.testing import eventually
+from e2e.discovery.manual import examples
 from e2e.discovery.tenant import LIB, condition, images, lib
+from tests.ocm.scripted_registry import component as descriptor
 
 pytestmark = pytest.mark.usefixtures("controller")
 
@@ -90,3 +92,19 @@ def test_an_ended_request_expires(tenant, discovery):
     kept = tenant.settled(tenant.refresh("kept"), "Unchanged")
     tenant.gone(tenant.refresh("brief", ttlSecondsAfterFinished=0))
     assert tenant.read(kept)
+
+
+def test_the_examples_in_the_manual_work(tenant, store, cluster):
+    checkout = descriptor("acme.org/checkout", references=[LIB])
+    store.add(descriptor("acme.org/shop", references=["acme.org/checkout"]), checkout)
+    *queries, request = examples("discovery.md", "yaml")
+    manifests = [text.replace("registry.example/acme", store.url) for text in queries]
+    *_, all_images, below = cluster.apply(manifests, namespace=tenant.namespace)
+    assert tenant.settled(all_images)["status"]["extracted"] == [
+        {"component": LIB, "image": "lib:1"}
+    ]
+    assert tenant.settled(below)["status"]["extracted"] == [
+        {"name": "acme.org/checkout", "version": "1.0.0", "via": "ref-0"},
+        {"name": LIB, "version": "1.0.0", "via": "ref-0 > ref-0"},
+    ]
+    tenant.settled(*cluster.apply(request, namespace=tenant.namespace), "Unchanged")

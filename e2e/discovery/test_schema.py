@@ -1,8 +1,12 @@
 """What the shipped CRDs accept, refuse and explain. No controller runs."""
 
+import json
+import runpy
+
 import pytest
 
 from discovery_controller.testing import RequestError, eventually
+from e2e.discovery.manual import examples
 from e2e.harness.cluster import MANIFESTS
 
 OURS = "delivery.ocm.software/v1alpha1"
@@ -70,3 +74,16 @@ def test_kubectl_installs_the_crds_and_explains_their_fields(cluster):
         return "One record a resource" in text
 
     eventually(explained)
+
+
+def test_the_crds_in_the_manual_are_accepted(cluster, tmp_path):
+    kinds = []
+    for source in examples("crds.md", "python"):
+        (tmp_path / "example.py").write_text(source)
+        names = runpy.run_path(str(tmp_path / "example.py"))
+        collection = cluster.path("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        # Another group, as a kind of the same name may be installed.
+        crd = json.loads(json.dumps(names["manifest"]).replace("bakery.example", "manual.example"))
+        accepted = cluster.request("POST", f"{collection}?dryRun=All&fieldValidation=Strict", crd)
+        kinds.append(accepted["spec"]["names"]["kind"])
+    assert kinds == ["Oven", "Bake"]
