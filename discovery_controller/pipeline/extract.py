@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from discovery_controller.api import Extract, Query
-from discovery_controller.cel import CelError, MissingError, Program
+from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, MissingError, Program
 from discovery_controller.pipeline.bindings import Lineage, Scope, located, view_of
 from discovery_controller.pipeline.errors import ExtractError
 from discovery_controller.pipeline.expressions import Place, Programs
@@ -116,7 +116,9 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)
     except CelError as error:
-        raise ExtractError(f"extract: {error}") from None
+        culprit = _culprit(program, error, views, scope, work)
+        where = "" if culprit is None else f" {located(selection.components[culprit].id)}"
+        raise ExtractError(f"extract: {error}{where}") from None
     problem = "extract: the expression must give a list of objects"
     if not isinstance(result, list):
         raise ExtractError(f"{problem}, not {_kind_of(result)}")
@@ -124,6 +126,30 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
         if not isinstance(item, dict):
             raise ExtractError(f"{problem}, but item {index} is {_kind_of(item)}")
     return result
+
+
+def _culprit(
+    program: Program, error: CelError, views: Sequence[Json], scope: Scope, work: Work
+) -> int | None:
+    """The first component that causes the same error all alone, if no components at all do not."""
+
+    def fails_alike(components: list[Json]) -> bool:
+        work.step(_UNITS_PER_FIELD)
+        try:
+            program.evaluate_json({"components": components}, budget=work.budget, context=scope)
+        except CelError as other:
+            return (other.offset, other.message) == (error.offset, error.message)
+        return False
+
+    give_up_at = min(work.budget.spent + COST_LIMIT, work.budget.total)
+    if not isinstance(error, EvaluationError) or fails_alike([]):
+        return None
+    for index, view in enumerate(views):
+        if work.budget.spent > give_up_at:
+            break
+        if fails_alike([view]):
+            return index
+    return None
 
 
 def _view(selected: Selected, work: Work) -> Json:

@@ -1,5 +1,6 @@
 """Builds the default pipeline, and lets a function of the operator's change it."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from prometheus_client import CollectorRegistry
@@ -49,4 +50,11 @@ def load_pipeline(name: str | None, *, metrics: CollectorRegistry | None = None)
         raise PipelineLoadError(f"{name} failed: {type(error).__name__}: {error}") from error
     if not isinstance(pipeline, Pipeline):
         raise PipelineLoadError(f"{name} returned {type(pipeline).__name__}, not a Pipeline")
-    return pipeline
+    # One that was built from scratch would have workers of its own, and no metrics.
+    return replace(
+        default,
+        resolver=pipeline.resolver,
+        selector=pipeline.selector,
+        extractor=pipeline.extractor,
+        writer=pipeline.writer,
+    )

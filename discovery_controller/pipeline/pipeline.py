@@ -40,8 +40,10 @@ class Pipeline:
     selector: Selector
     extractor: Extractor
     writer: Writer
-    _workers: Workers = field(repr=False)
-    _metrics: PipelineMetrics = field(repr=False)
+    _workers: Workers = field(default_factory=Workers, repr=False)
+    _metrics: PipelineMetrics = field(
+        default_factory=lambda: PipelineMetrics(None, Workers()), repr=False
+    )
 
     def writing_to(self, writer: Writer) -> Self:
         """A copy that also writes there, after any writer that was plugged in."""

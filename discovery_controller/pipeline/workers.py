@@ -63,8 +63,10 @@ class Workers:
     def __init__(self, *, budget: int = DEFAULT_BUDGET) -> None:
         self._budget = budget
         self._classes = (
-            _Class(100_000, FairSlots(3, per_tenant=2)),
-            _Class(5_000_000, FairSlots(16, per_tenant=2)),
+            # The first bound is low because every newcomer waits while those before it reach it.
+            _Class(25_000, FairSlots(3, per_tenant=2)),
+            _Class(500_000, FairSlots(16, per_tenant=2)),
+            _Class(10_000_000, FairSlots(16, per_tenant=2)),
             _Class(math.inf, FairSlots(16, per_tenant=2)),
         )
         self._turn = FairSlots(1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from discovery_controller.pipeline import Payload, Selector
+from discovery_controller.pipeline import Payload, Pipeline, Selector
 
 
 @dataclass
@@ -27,6 +27,10 @@ class Names:
 
 def reversed_names(pipeline):
     return replace(pipeline, selector=Reversed(pipeline.selector), extractor=Names())
+
+
+def from_scratch(pipeline):
+    return Pipeline(pipeline.resolver, pipeline.selector, Names(), pipeline.writer)
 
 
 def forgetful(pipeline):

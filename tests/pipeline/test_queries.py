@@ -197,7 +197,12 @@ async def test_the_summary_counts_what_each_stage_left():
         (
             {"extract": {"expression": "[{'n': components[9]}]"}},
             "extract: line 1, column ",
-            "",
+            "index out of bounds: 9",
+        ),
+        (
+            {"extract": {"expression": "components.map(d, {'n': d.component.resources[0].name})"}},
+            "extract: line 1, column ",
+            "(component x/shop:1.0.0)",
         ),
     ],
 )

@@ -120,6 +120,15 @@ async def test_no_writer_sees_a_result_that_is_too_large_for_one():
     assert plugged.written == own.written == []
 
 
+async def test_a_pipeline_built_from_scratch_is_still_measured():
+    registry = CollectorRegistry()
+    pipeline = load_pipeline("tests.pipeline.plugins:from_scratch", metrics=registry)
+
+    assert (await ask(chain(1), pipeline=pipeline)).items == [{"id": "acme.org/link-0:1.0.0"}]
+    metric = "discovery_controller_pipeline_stage_duration_seconds_count"
+    assert registry.get_sample_value(metric, {"stage": "extract"}) == 1
+
+
 async def test_stages_are_timed_and_their_failures_counted():
     registry = CollectorRegistry()
     pipeline = default_pipeline(metrics=registry)

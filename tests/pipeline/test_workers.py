@@ -54,7 +54,7 @@ async def test_a_small_query_finishes_while_others_burn_their_budget(tenant):
 
 async def test_a_middling_job_passes_any_number_of_endless_ones_of_its_tenant():
     workers, progress = Workers(), Counter()
-    tasks = [asyncio.create_task(workers.run("a", endless(progress, "a"))) for _ in range(6)]
+    tasks = [asyncio.create_task(workers.run("a", endless(progress, "a"))) for _ in range(10)]
 
     def middling(work):
         for _ in range(100):
