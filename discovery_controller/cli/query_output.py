@@ -34,7 +34,7 @@ def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
         if isinstance(each.result, StageError)
     ]
     if failures:
-        raise Failure("\n".join(failures))
+        raise Failure(*failures)
 
 
 def _table(answers: Sequence[Answer], query: Query) -> tuple[list[str], list[Json]]:

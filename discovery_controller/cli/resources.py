@@ -15,7 +15,6 @@ _LOCATIONS = (
     ("url",),
     ("URL",),
     ("reference",),
-    ("localReference",),
 )
 
 
@@ -81,4 +80,5 @@ def _address(access: dict[str, Any], origin: Origin | None) -> str:
         for fields in _LOCATIONS:
             if access.get(fields[0]):
                 return " ".join(str(access[field]) for field in fields if access.get(field))
-        return ""
+        # Older archives write a local blob's digest as its file name.
+        return str(access.get("localReference") or "").replace("sha256.", "sha256:", 1)

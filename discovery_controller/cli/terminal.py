@@ -17,8 +17,8 @@ _UNSAFE_IN_DATA = re.compile(f"[{_INVISIBLE}]")
 class Failure(click.ClickException):
     """The command could not find its answer."""
 
-    def format_message(self) -> str:
-        return "\n".join(map(printable, self.message.split("\n")))
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(map(printable, lines)))
 
 
 class InputError(Failure):

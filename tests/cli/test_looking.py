@@ -99,6 +99,14 @@ def test_why_finds_a_digest_that_only_the_address_holds(tmp_path):
     ]
 
 
+def test_why_finds_a_local_blob_of_an_older_archive_by_its_digest(tmp_path):
+    access = {"type": "localBlob", "localReference": f"sha256.{HEX}"}
+    ref = store(tmp_path, [component("x/a", resources=[resource("app", access=access)])])
+
+    assert len(cli_json("why", ref, f"sha256:{HEX}")["matches"]) == 1
+    assert cli_json("why", ref, "db")["matches"] == []
+
+
 def test_why_says_when_nothing_matches(shop):
     assert cli("why", shop, "redis").stderr == 'nothing matches "redis" in 4 component versions\n'
 
