@@ -12,6 +12,7 @@ from discovery_controller.ocm.access import listing
 from discovery_controller.ocm.access.errors import NotFoundError, RepositoryError
 from discovery_controller.ocm.access.source import Fetched, Source
 from discovery_controller.ocm.config import Credentials, OcmConfig
+from discovery_controller.ocm.config.resolvers import Resolvers
 from discovery_controller.ocm.descriptor import ComponentId
 from discovery_controller.ocm.errors import ConfigError
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
@@ -34,6 +35,8 @@ class Catalog:
     ) -> None:
         self.base = base
         self._config = config
+        # A walk asks three times for each version, and most configurations have none.
+        self._has_resolvers = config.resolvers != Resolvers()
         self._tenant = tenant
         self._open_source = open_source
         self._sources: dict[RepositorySpec, Source] = {}
@@ -49,7 +52,7 @@ class Catalog:
         self, id: ComponentId, *, from_base: bool = False
     ) -> Sequence[RepositorySpec]:
         """The repositories that `fetch` tries, in order."""
-        if from_base:
+        if from_base or not self._has_resolvers:
             return (self.base,)
         return self._config.repositories_for(self.base, id.name, id.version)
 

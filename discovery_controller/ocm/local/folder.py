@@ -89,6 +89,9 @@ def _documents(path: Path, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
     by_line = name.lower().endswith(".jsonl")
     data = read_file(path, name, MAX_JSONL_BYTES if by_line else MAX_DESCRIPTOR_BYTES)
     try:
+        # A formatter leaves one indented document or list, whatever the file is called.
+        if by_line and len(data) <= MAX_DESCRIPTOR_BYTES:
+            by_line = decode_text(data).lstrip().partition("\n")[0].strip() not in ("[", "{")
         found = _lines(data) if by_line else ((d.line, d.value) for d in load_documents(data))
         for line, value in found:
             for document in value if isinstance(value, list) else [value]:

@@ -172,13 +172,14 @@ async def test_a_folder_offers_every_descriptor_file_and_ignores_the_rest(reposi
     (tmp_path / "list.json").write_text(f"[{line('1.3.0')}, {line('1.0.0')}]", "utf-8")
     lines = f"{line('1.4.0')}\n\n{line('1.10.0')}\n"
     (tmp_path / "lines.jsonl").write_text(lines, "utf-8-sig", newline="\r\n")
+    (tmp_path / "indented.jsonl").write_text(json.dumps([at("0.9.0")], indent=2))
     (tmp_path / "discovery.yaml").write_text("kind: Discovery\nspec: {}\n")
     (tmp_path / "notes.txt").write_text("{")
     (tmp_path / ".git/broken.json").write_text("{")
 
     catalog = open_path(repositories, tmp_path)
     versions = await catalog.versions(APP)
-    assert versions == ["1.10.0", "1.4.0", "1.3.0", "1.2.0", "1.1.0", "1.0.0"]
+    assert versions == ["1.10.0", "1.4.0", "1.3.0", "1.2.0", "1.1.0", "1.0.0", "0.9.0"]
     for version in versions:
         fetched = await fetch(catalog, version=version)
         assert fetched.descriptor.document == Descriptor.from_document(at(version)).document
