@@ -11,6 +11,8 @@ from discovery_controller.pipeline.results import Json, Payload, PayloadLimit
 from discovery_controller.pipeline.workers import Work
 
 _BYTES_PER_UNIT = 64
+# orjson reserves some 250 bytes for each entry of a list, and crashes if it cannot get them.
+_MAX_ENTRIES = 1_000_000
 
 
 class Measured(NamedTuple):
@@ -27,10 +29,12 @@ def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measure
     count = 0
     for item in payload.items:
         count += 1
+        if not isinstance(item, dict):
+            raise MarshalError(f"result {count} is a {type(item).__name__}, not an object")
+        # Descriptors were checked when they were read.
+        if payload.field == "extracted":
+            _check_values(item, count, work)
         encoded = _encode(item, count)
-        # orjson writes NaN and the infinities as null. Descriptors hold neither.
-        if payload.field == "extracted" and b"null" in encoded:
-            _refuse_non_finite(item, count)
         separator = b"," if count > 1 else b""
         size += len(separator) + len(encoded)
         if limit is None or size <= limit.max_bytes:
@@ -48,24 +52,29 @@ def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measure
     return Measured(items, size, digest.hexdigest())
 
 
-def _encode(item: object, number: int) -> bytes:
-    if not isinstance(item, dict):
-        raise MarshalError(f"result {number} is a {type(item).__name__}, not an object")
+def _encode(item: Json, number: int) -> bytes:
     try:
         return orjson.dumps(item, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError as error:
         raise MarshalError(f"result {number} has no JSON form: {error}") from error
 
 
-def _refuse_non_finite(item: Json, number: int) -> None:
+def _check_values(item: Json, number: int, work: Work) -> None:
+    """Refuse what orjson would mishandle. It writes NaN and the infinities as null."""
     for name, field in item.items():
+        if type(field) is str:
+            continue
         waiting: list[Any] = [field]
         while waiting:
             value = waiting.pop()
-            if isinstance(value, dict):
-                waiting.extend(value.values())
-            elif isinstance(value, list | tuple):
-                waiting.extend(value)
+            if isinstance(value, (dict, list, tuple)):
+                if len(value) > _MAX_ENTRIES:
+                    raise PayloadTooLargeError(
+                        f'field "{name}" of result {number} holds {len(value):,} entries in one '
+                        f"list or object, over the limit of {_MAX_ENTRIES:,}"
+                    )
+                work.step(len(value))
+                waiting.extend(value.values() if isinstance(value, dict) else value)
             elif isinstance(value, float) and not math.isfinite(value):
                 kind = "NaN" if math.isnan(value) else "an infinity"
                 raise MarshalError(

@@ -259,6 +259,13 @@ async def test_the_limit_is_on_the_compact_json_to_the_byte(spec):
     )
 
 
+async def test_a_list_too_long_to_encode_safely_is_refused():
+    million_and_more = f"cel.bind(a, lists.range(100001), [{','.join('a' * 10)}].flatten())"
+
+    with pytest.raises(PayloadTooLargeError, match=r'field "all" .* 1,000,010 entries'):
+        await ask(chain(1), by_components(all=million_and_more))
+
+
 async def test_an_error_in_a_late_record_is_not_hidden_by_the_size():
     with pytest.raises(ExtractError, match="x/web"):
         await ask(
