@@ -6,12 +6,12 @@ path of the field, never loosened in silence.
 """
 
 import re
-from typing import Any
+from contextlib import suppress
 
 from pydantic import BaseModel
 from pydantic.errors import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
+from pydantic_core import PydanticSerializationError, core_schema
 
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.resource import Json
@@ -60,10 +60,25 @@ def structural_schema(model: type[BaseModel], *, without: frozenset[str] = froze
 class _WithRules(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         result = super().model_schema(schema)
+        _serialize_defaults(schema["cls"], result.get("properties", {}))
         for base in reversed(schema["cls"].__mro__):
             for rule in vars(base).get("crd_rules", ()):
                 result = rule.add_to(result)
         return result
+
+
+def _serialize_defaults(model: type[BaseModel], properties: Json) -> None:
+    """Pydantic's own defaults ignore a field's serializer, and hold nulls that CRDs refuse."""
+    blank = model.model_construct()
+    for name, field in model.model_fields.items():
+        member = properties.get(field.alias or name, {})
+        if member.get("default") is not None:
+            # A default that is written in its wire form cannot be serialized, and need not be.
+            with suppress(PydanticSerializationError):
+                dumped = blank.model_dump(
+                    mode="json", include={name}, exclude_none=True, warnings=False
+                )
+                member["default"] = next(iter(dumped.values()), member["default"])
 
 
 class _Converter:
@@ -94,7 +109,7 @@ class _Converter:
             case None if not result.get("x-kubernetes-int-or-string"):
                 result[KEEP_UNKNOWN] = True
         if node.get("default") is not None:
-            result["default"] = self._default(node["default"], result)
+            result["default"] = node["default"]
         return result
 
     def _union(self, node: Json, keyword: str, path: str, enclosing: tuple[str, ...]) -> Json:
@@ -149,18 +164,6 @@ class _Converter:
         if not node or {"type": "null"} in node.get("anyOf", ()):
             result["nullable"] = True
         return result
-
-    def _default(self, value: Any, schema: Json) -> Any:
-        """A default that is a model arrives with its unset fields as nulls, which are refused."""
-        if isinstance(value, dict) and "properties" in schema:
-            return {
-                name: self._default(member, schema["properties"].get(name, {}))
-                for name, member in value.items()
-                if member is not None
-            }
-        if isinstance(value, list) and "items" in schema:
-            return [self._default(item, schema["items"]) for item in value]
-        return value
 
 
 def _overlay(inner: Json, outer: Json, consumed: str) -> Json:

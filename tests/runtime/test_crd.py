@@ -1,9 +1,11 @@
 from collections.abc import Callable
+from datetime import timedelta
 from typing import ClassVar, Literal
 
 import pytest
 from pydantic import Field
 
+from discovery_controller.api.common import Duration
 from discovery_controller.runtime.crd import crd_for
 from discovery_controller.runtime.crd_markers import (
     Column,
@@ -91,6 +93,24 @@ def test_a_fields_docstring_wins_over_its_types_and_is_unwrapped():
 
 def test_a_default_model_leaves_out_its_unset_fields():
     assert field("heat")["default"] == {"low": 100, "high": 200}
+
+
+def test_a_default_is_written_as_the_fields_own_serializer_writes_it():
+    class Timer(Model):
+        name: str
+        every: Duration = timedelta(minutes=10)
+        maybe: Duration | None = timedelta(seconds=1)
+        steps: list[Duration] = [timedelta(hours=1)]  # noqa: RUF012
+        as_text: Duration = Field(default="5m", validate_default=True)
+
+    properties = structural_schema(Timer)["properties"]
+    assert {name: member.get("default") for name, member in properties.items()} == {
+        "name": None,
+        "every": "10m0s",
+        "maybe": "1s",
+        "steps": ["1h0m0s"],
+        "asText": "5m",
+    }
 
 
 def test_the_rules_of_a_field_its_type_and_that_types_bases_all_apply():
