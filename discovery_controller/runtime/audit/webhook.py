@@ -105,6 +105,7 @@ class AuditWebhook:
             await self._load(listener)
             async with listener.serving(respond):
                 self._listening = True
+                _log.info("the audit webhook is listening", address=address)
                 await self._keep_loaded(listener)
 
         manager.needs(Permission.on(CRD, "get"))
