@@ -12,6 +12,7 @@ from discovery_controller.cel.errors import CompileError, shorten, suggestion
 from discovery_controller.cel.functions import Function, signature
 from discovery_controller.cel.inference import Inference, is_open
 from discovery_controller.cel.library.formatting import check_format
+from discovery_controller.cel.meter import Budget
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import (
     BOOL,
@@ -36,6 +37,8 @@ from discovery_controller.cel.types import (
 )
 from discovery_controller.cel.values import INT_MAX, INT_MIN, TYPE_OF
 
+_NODE_COST = 30
+
 _Signature = tuple[Sequence[Type], Type]
 
 
@@ -52,7 +55,7 @@ _INDEX = _index_signatures(A)
 _OPTIONAL_INDEX = _index_signatures(optional_of(A))
 _CONDITIONAL: list[_Signature] = [((BOOL, A, A), A)]
 _SORT_BY: list[_Signature] = [((list_of(A), key), list_of(A)) for key in ORDERED]
-_SCALARS = frozenset(kind.name for kind in (*NUMBERS, BOOL, STRING, BYTES))
+_NEVER_NULL = frozenset(kind.name for kind in (*NUMBERS, BOOL, STRING, BYTES, LIST, MAP))
 # For the other functions with several overloads, cel-go looks at the value whatever its type was.
 _CHOSEN_STATICALLY = re.compile(
     r"bool|bytes|double|duration|u?int|string|timestamp|reverse|get[A-Z]\w+|math\.\w+"
@@ -61,26 +64,38 @@ _UNWRAP: list[_Signature] = [((optional_of(A),), A)]
 
 
 def check(
-    tree: Node, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
+    tree: Node,
+    variables: Mapping[str, Type],
+    functions: Mapping[str, Sequence[Function]],
+    budget: Budget,
 ) -> dict[Node, Function]:
-    checker = _Checker(variables, functions)
+    checker = _Checker(variables, functions, budget)
     checker.check(tree)
     return checker.chosen
 
 
 class _Checker:
     def __init__(
-        self, variables: Mapping[str, Type], functions: Mapping[str, Sequence[Function]]
+        self,
+        variables: Mapping[str, Type],
+        functions: Mapping[str, Sequence[Function]],
+        budget: Budget,
     ) -> None:
+        self._budget = budget
         self.chosen: dict[Node, Function] = {}
         self._variables = variables
         self._globals = {**dict.fromkeys(TYPES_BY_NAME, TYPE), **variables}
         self._functions = functions
         self._locals: dict[str, Type] = {}
+        # From the first macro with a variable on, cel-go lets `1 < 2.0` through.
+        self._past_a_macro = False
         self._inference = Inference()
+        self._plain_calls: dict[tuple[object, ...], dict[int, Type]] = {}
         self._found: dict[Node, Type] = {}
 
     def check(self, node: Node) -> Type:
+        self._budget.spend(_NODE_COST)
+        self._inference.next_node()
         match node:
             case syntax.Literal(value=value):
                 if type(value) is int and not INT_MIN <= value <= INT_MAX:
@@ -110,7 +125,10 @@ class _Checker:
                 kind = self._loop(node)
             case syntax.Bind():
                 kind = self._bind(node)
-        self._found[node] = kind = self._inference.resolve(kind)
+        # Names and literals keep their type variables, so that a later use can still widen them.
+        if not isinstance(node, syntax.Name | syntax.ListLiteral | syntax.MapLiteral):
+            kind = self._inference.resolve(kind)
+        self._found[node] = kind
         return kind
 
     def _name(self, node: syntax.Name) -> Type:
@@ -126,7 +144,7 @@ class _Checker:
         raise CompileError(f"undeclared reference to '{shorten(node.name)}'{hint}", node.at)
 
     def _select(self, node: syntax.Select) -> Type:
-        operand = self.check(node.operand)
+        operand = self._inference.resolve(self.check(node.operand))
         optional = node.optional or operand.name == OPTIONAL.name
         if operand.name == OPTIONAL.name:
             operand = operand.parameters[0]
@@ -136,7 +154,7 @@ class _Checker:
             self._inference.fit((DYN, operand))
             field = DYN
         else:
-            raise CompileError(f"a value of type {_brief(operand)} has no fields", node.at)
+            raise CompileError(f"a value of type {self._brief(operand)} has no fields", node.at)
         return optional_of(field) if optional else field
 
     def _index(self, node: syntax.Index) -> Type:
@@ -145,9 +163,12 @@ class _Checker:
             raise CompileError(f"cannot index by a value of type {given[1]}", node.index.start)
         result = self._overload(_OPTIONAL_INDEX if node.optional else _INDEX, given)
         if result is None:
-            message = f"no matching overload: {_brief(given[0])}[{_brief(given[1])}]"
+            message = f"no matching overload: {self._brief(given[0])}[{self._brief(given[1])}]"
             raise CompileError(message, node.at)
         return result
+
+    def _brief(self, kind: Type) -> str:
+        return shorten(str(self._inference.resolve(kind)))
 
     def _is_constant(self, node: Node) -> bool:
         type_name = syntax.resolve_global(node, TYPES_BY_NAME, self._locals)
@@ -158,23 +179,34 @@ class _Checker:
         if name not in self._functions:
             raise self._unknown_function(node)
         given = []
-        for argument in arguments:
+        # Order matters to inference, and cel-go checks a receiver last.
+        for argument in arguments[member:]:
             given.append(self.check(argument))
+        if member:
+            given.insert(0, self.check(arguments[0]))
         overloads = self._functions[name]
-        # In the body of a macro, cel-go forgets to hide comparisons across number types.
+        ordering_across_types = self._past_a_macro and name[0] in "<>"
         visible = [
             each
             for each in overloads
-            if each.member == member and (self._locals or not each.dynamic_only)
+            if each.member == member and (ordering_across_types or not each.dynamic_only)
         ]
-        fitting = self._fitting([(each.parameters, each.result) for each in visible], given)
+        key = (name, member, len(visible), *given) if all(map(_is_plain, given)) else None
+        fitting = self._plain_calls.get(key) if key else None
+        if fitting is None:
+            fitting = self._fitting([(each.parameters, each.result) for each in visible], given)
+            if key and all(map(_is_plain, fitting.values())):
+                self._plain_calls[key] = fitting
         result = _common(fitting)
         if result is None:
-            raise CompileError(_mismatch(name, given, member, overloads), node.at)
+            raise CompileError(
+                _mismatch(name, [*map(self._inference.resolve, given[:8])], member, overloads),
+                node.at,
+            )
         if len(fitting) == 1 < len(visible) and _CHOSEN_STATICALLY.fullmatch(name):
             self.chosen[node] = visible[next(iter(fitting))]
         if name == "format" and member:
-            check_format(node, self._found)
+            check_format(node, lambda part: self._inference.resolve(self._found[part]))
         return result
 
     def _unknown_function(self, node: syntax.Call) -> CompileError:
@@ -207,7 +239,7 @@ class _Checker:
 
     def _expect_bool(self, node: Node, kind: Type, role: str) -> None:
         if not self._inference.fit((kind, BOOL)):
-            raise CompileError(f"{role} must be a bool, not {_brief(kind)}", node.start)
+            raise CompileError(f"{role} must be a bool, not {self._brief(kind)}", node.start)
 
     def _conditional(self, node: syntax.Conditional) -> Type:
         given = [self.check(node.condition), self.check(node.if_true), self.check(node.if_false)]
@@ -218,8 +250,8 @@ class _Checker:
         result = self._overload(_CONDITIONAL, [BOOL, first, second])
         if result is None:
             raise CompileError(
-                f"no matching overload: the branches are {_brief(first)} and {_brief(second)}; "
-                "to mix types, wrap one in dyn()",
+                f"no matching overload: the branches are {self._brief(first)} and "
+                f"{self._brief(second)}; to mix types, wrap one in dyn()",
                 node.at,
             )
         return result
@@ -234,7 +266,7 @@ class _Checker:
             if entry.optional and value.name == OPTIONAL.name:
                 value = value.parameters[0]
             elif entry.optional and value != DYN:
-                message = f"an entry marked ? must be an optional, not {_brief(value)}"
+                message = f"an entry marked ? must be an optional, not {self._brief(value)}"
                 raise CompileError(message, entry.value.start)
             values = inference.join(values, value)
         if isinstance(node, syntax.ListLiteral):
@@ -242,17 +274,17 @@ class _Checker:
         return map_of(keys or inference.fresh(), values or inference.fresh())
 
     def _loop(self, node: syntax.Loop) -> Type:
-        operand = self.check(node.operand)
+        operand = self._inference.resolve(self.check(node.operand))
         if operand.name in (LIST.name, MAP.name):
             element = operand.parameters[0]
         elif is_open(operand):
             self._inference.fit((DYN, operand))
             element = DYN
         else:
-            message = f"{node.macro}() needs a list or a map, not {_brief(operand)}"
+            message = f"{node.macro}() needs a list or a map, not {self._brief(operand)}"
             raise CompileError(message, node.at)
         outer = self._locals
-        self._locals = {**outer, node.variable: element}
+        self._locals, self._past_a_macro = {**outer, node.variable: element}, True
         if node.predicate is not None:
             kind = self.check(node.predicate)
             self._expect_bool(node.predicate, kind, f"the condition of {node.macro}()")
@@ -262,7 +294,7 @@ class _Checker:
             return list_of(produced) if node.macro in ("map", "filter") else BOOL
         result = self._overload(_SORT_BY, [operand, produced])
         if result is None:
-            message = f"cannot sort {_brief(operand)} by a key of type {_brief(produced)}"
+            message = f"cannot sort {self._brief(operand)} by a key of type {self._brief(produced)}"
             raise CompileError(message, node.at)
         return result
 
@@ -270,9 +302,11 @@ class _Checker:
         operand = self.check(node.operand)
         value = operand if node.macro == "cel.bind" else self._overload(_UNWRAP, [operand])
         if value is None:
-            raise CompileError(f"{node.macro}() needs an optional, not {_brief(operand)}", node.at)
+            raise CompileError(
+                f"{node.macro}() needs an optional, not {self._brief(operand)}", node.at
+            )
         outer = self._locals
-        self._locals = {**outer, node.variable: value}
+        self._locals, self._past_a_macro = {**outer, node.variable: value}, True
         body = self.check(node.body)
         self._locals = outer
         if node.macro == "cel.bind":
@@ -286,17 +320,17 @@ def _common(results: dict[int, Type]) -> Type | None:
     return first if all(result == first for result in results.values()) else DYN
 
 
+def _is_plain(kind: Type) -> bool:
+    return not kind.is_variable and not kind.parameters
+
+
 def _plainly_differ(given: Type, wanted: Type) -> bool:
     """Rules out most overloads of an operator without any inference."""
-    return given.name != wanted.name and given.name in _SCALARS and not is_open(wanted)
-
-
-def _brief(kind: Type) -> str:
-    return shorten(str(kind))
+    return given.name != wanted.name and given.name in _NEVER_NULL and not is_open(wanted)
 
 
 def _mismatch(name: str, given: list[Type], member: bool, overloads: Sequence[Function]) -> str:
-    call = shorten(signature(name, map(_brief, given[:8]), member))
+    call = shorten(signature(name, (shorten(str(kind)) for kind in given), member))
     if name[0].isalpha() and name != "in":
         forms = [signature(name, each.parameters, each.member) for each in overloads]
         return f"no matching overload: {call}; there is {', '.join(forms)}"

@@ -17,6 +17,7 @@ from discovery_controller.cel.values import (
 # Shorter strings are compared for the price of the step that compares them.
 _LONG_TEXT = 256
 _FEW_ITEMS = 16
+_CONTAINER = 1.25
 
 
 def equal(meter: Meter, left: Value, right: Value) -> bool:
@@ -42,7 +43,7 @@ def equal(meter: Meter, left: Value, right: Value) -> bool:
 
 
 def _equal_lists(meter: Meter, left: list[Value], right: list[Value]) -> bool:
-    meter.charge(2 * VISIT)
+    meter.charge(_CONTAINER)
     for ours, theirs in zip(left, right, strict=True):
         meter.fuel -= VISIT
         if not equal(meter, ours, theirs):
@@ -51,7 +52,7 @@ def _equal_lists(meter: Meter, left: list[Value], right: list[Value]) -> bool:
 
 
 def _equal_maps(meter: Meter, left: dict[Value, Value], right: dict[Value, Value]) -> bool:
-    meter.charge(2 * VISIT)
+    meter.charge(_CONTAINER)
     for key, ours in left.items():
         if type(key) is str:
             meter.fuel -= VISIT + len(key) * COMPARED_CHARACTER

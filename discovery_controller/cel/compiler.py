@@ -4,7 +4,7 @@ The compiler also adds up the weight of the nodes that always run together, so t
 touched once for each branch or round of a loop and not once for each node.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from discovery_controller.cel import access, calls, containers, logic, loops, syntax
@@ -13,7 +13,7 @@ from discovery_controller.cel.containers import Element
 from discovery_controller.cel.errors import EvaluationError, MissingError
 from discovery_controller.cel.functions import Dispatch, Function
 from discovery_controller.cel.logic import Branch
-from discovery_controller.cel.meter import COMPARED_CHARACTER, Meter
+from discovery_controller.cel.meter import COMPARED_CHARACTER, Budget, Meter
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import TYPES_BY_NAME
 from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, describe
@@ -25,6 +25,8 @@ _STEP = 0.5
 _CALL = 1.0
 _LIST = 4.0
 _MAP = 8.0
+
+_COMPILING_A_NODE = 20
 _MAX_QUOTED = 120
 _RESULT_OVER_NULL = {"all": "true", "exists": "false", "exists_one": "false"}
 
@@ -43,15 +45,18 @@ class Compiler:
     def __init__(
         self,
         source: str,
-        variables: Container[str],
+        variables: Collection[str],
         functions: Mapping[str, list[Function]],
         chosen: Mapping[Node, Function],
+        budget: Budget,
     ) -> None:
+        self._budget = budget
         self._chosen = chosen
         self._slot_count = 0
         self._inputs: dict[str, int] = {}
         self._source = source
         self._variables = variables
+        self._globals = {*variables, *TYPES_BY_NAME}
         self._functions = functions
         self._tables: dict[Function | tuple[str, bool], Dispatch] = {}
         # A slot, or for a variable of cel.bind the code that fills and reads one.
@@ -71,6 +76,7 @@ class Compiler:
         return Branch(code, weight, node.start)
 
     def _compile(self, node: Node) -> Code:
+        self._budget.spend(_COMPILING_A_NODE)
         match node:
             case syntax.Literal():
                 return self._constant(node.value)
@@ -128,13 +134,14 @@ class Compiler:
     def _name(self, node: Node) -> Code | None:
         if isinstance(node, syntax.Name) and node.name in self._locals:
             return self._variable(self._locals[node.name])
-        if name := syntax.resolve_global(node, self._variables, self._locals):
-            if name not in self._inputs:
-                self._inputs[name] = self._new_slot()
-            return self._variable(self._inputs[name])
-        if name := syntax.resolve_global(node, TYPES_BY_NAME, self._locals):
+        name = syntax.resolve_global(node, self._globals, self._locals)
+        if name is None:
+            return None
+        if name not in self._variables:
             return self._constant(TYPES_BY_NAME[name])
-        return None
+        if name not in self._inputs:
+            self._inputs[name] = self._new_slot()
+        return self._variable(self._inputs[name])
 
     def _path(self, whole: syntax.Select | syntax.Index | syntax.Has) -> Code:
         node: Node = whole.select if isinstance(whole, syntax.Has) else whole

@@ -5,13 +5,16 @@ from typing import Any
 
 from discovery_controller.cel.checker import check
 from discovery_controller.cel.compiler import Compiled, Compiler
-from discovery_controller.cel.errors import CelError, CompileError, CostError
+from discovery_controller.cel.errors import CelError, CompileError, CostError, EvaluationError
 from discovery_controller.cel.functions import Function
 from discovery_controller.cel.json_values import to_json
 from discovery_controller.cel.library import STANDARD
 from discovery_controller.cel.meter import Budget, Meter
 from discovery_controller.cel.types import Type
 from discovery_controller.cel.values import Value
+
+# A result this small is not worth setting up a conversion and charging for it.
+_SHORT_TEXT = 128
 
 
 class Program:
@@ -40,11 +43,14 @@ class Program:
         meter.fuel -= self._weight
         try:
             try:
-                return self._code(meter)
+                value = self._code(meter)
             except RecursionError:
                 raise CostError("cost limit exceeded: values are nested too deeply") from None
-            finally:
+            except EvaluationError:
                 meter.settle()
+                raise
+            meter.settle()
+            return value
         except CelError as error:
             error.source = self.source
             raise
@@ -54,7 +60,8 @@ class Program:
     ) -> Any:
         """As `evaluate`, with the result in JSON values."""
         value = self.evaluate(bindings, budget=budget, context=context)
-        if type(value) is str and len(value) < 32:
+        kind = type(value)
+        if kind is bool or (kind is str and len(value) < _SHORT_TEXT):
             return value
         try:
             return to_json(value, budget)
@@ -82,11 +89,12 @@ class Environment:
         # Importing lark is slow, and many commands compile nothing.
         from discovery_controller.cel.parser import parse
 
+        budget = budget or Budget()
         try:
             try:
                 tree = parse(source, budget)
-                chosen = check(tree, self._variables, self._functions) if checked else {}
-                compiler = Compiler(source, self._variables, self._functions, chosen)
+                chosen = check(tree, self._variables, self._functions, budget) if checked else {}
+                compiler = Compiler(source, self._variables, self._functions, chosen, budget)
                 return Program(source, compiler.compile(tree))
             except RecursionError:
                 raise CompileError("the expression is nested too deeply") from None

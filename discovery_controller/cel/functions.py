@@ -46,7 +46,7 @@ class Function:
     takes_meter: bool = False
     """`call` is given the `Meter` first: to `charge` as it goes, or to read its `context`."""
     dynamic_only: bool = False
-    """Hidden from the checker outside macros, so that only dyn arguments reach it."""
+    """Hidden from the checker, so that only dyn arguments reach it."""
 
 
 class Library(list[Function]):
@@ -111,6 +111,16 @@ def _charging(function: Function) -> tuple[Implementation, bool]:
     call, cost, takes_meter = function.call, function.cost, function.takes_meter
     if cost is None:
         return call, takes_meter
+
+    # Packing arguments is a large part of a short call, so the commonest shape does without.
+    def charged_pair(meter: Meter, left: Value, right: Value) -> Value:
+        meter.fuel -= cost(left, right)
+        if meter.fuel < 0:
+            meter.refill()
+        return call(left, right)
+
+    if len(function.parameters) == 2 and not takes_meter:
+        return charged_pair, True
 
     def charged(meter: Meter, *arguments: Value) -> Value:
         meter.fuel -= cost(*arguments)

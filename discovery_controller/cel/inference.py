@@ -6,7 +6,8 @@ from discovery_controller.cel.types import DURATION, DYN, NULL, OPTIONAL, TIMEST
 # Types can double at each macro, as in `map(a, {a: a})`. Deeper parts are taken as dyn,
 # and the work on whatever still grows is counted.
 _MAX_DEPTH = 12
-_MAX_STEPS = 600_000
+_STEPS_AT_START = 100_000
+_STEPS_PER_NODE = 15
 _NULLABLE = frozenset(kind.name for kind in (NULL, OPTIONAL, TIMESTAMP, DURATION))
 
 
@@ -15,7 +16,11 @@ class Inference:
         self._bound: dict[str, Type] = {}
         self._undo: list[tuple[str, Type | None]] = []
         self._variables = 0
-        self._steps = 0
+        self._steps_left = _STEPS_AT_START
+
+    def next_node(self) -> None:
+        """The work that is allowed grows with the expression, and no faster."""
+        self._steps_left += _STEPS_PER_NODE
 
     def fresh(self) -> Type:
         self._variables += 1
@@ -64,8 +69,8 @@ class Inference:
         return self._wider(first, second) if self.fit((first, second)) else DYN
 
     def _step(self) -> None:
-        self._steps += 1
-        if self._steps > _MAX_STEPS:
+        self._steps_left -= 1
+        if self._steps_left < 0:
             raise CompileError("the types in this expression are too complex to check")
 
     def _fits(self, given: Type, wanted: Type) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from discovery_controller.cel.access import Code
 from discovery_controller.cel.comparison import sorting_cost
-from discovery_controller.cel.errors import EvaluationError
+from discovery_controller.cel.errors import CelError, EvaluationError
 from discovery_controller.cel.library.lists import sort_by_keys
 from discovery_controller.cel.logic import Branch, detached, wrong_type
 from discovery_controller.cel.meter import ABSORBED_ERROR, Meter
@@ -33,6 +33,14 @@ def items_of(operand: Code, refuse: Refusal) -> Items:
     return run
 
 
+def _refill(meter: Meter, at: int) -> None:
+    try:
+        meter.refill()
+    except CelError as error:
+        error.offset = at
+        raise
+
+
 def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Code:
     """`exists` if true is decisive, else `all`. The first error wins."""
     test, weight, at = predicate
@@ -45,7 +53,7 @@ def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Co
         for slots[slot] in items(meter):
             meter.fuel -= weight
             if meter.fuel < 0:
-                meter.refill()
+                _refill(meter, at)
             try:
                 value = test(meter)
                 if value is decisive:
@@ -76,7 +84,7 @@ def selection(items: Items, slot: int, predicate: Branch, transform: Branch | No
             slots[slot] = item
             meter.fuel -= weight
             if meter.fuel < 0:
-                meter.refill()
+                _refill(meter, at)
             try:
                 value = test(meter)
                 if value is False:
@@ -107,7 +115,7 @@ def exactly_one(items: Items, slot: int, predicate: Branch) -> Code:
 
 
 def mapping(items: Items, slot: int, transform: Branch) -> Items:
-    code, weight, _ = transform
+    code, weight, at = transform
     weight += _ROUND
 
     def run(meter: Meter) -> list[Value]:
@@ -116,7 +124,7 @@ def mapping(items: Items, slot: int, transform: Branch) -> Items:
         for slots[slot] in items(meter):
             meter.fuel -= weight
             if meter.fuel < 0:
-                meter.refill()
+                _refill(meter, at)
             results.append(code(meter))
         return results
 

@@ -37,8 +37,7 @@ from discovery_controller.cel.values import INT_MIN
 MAX_SOURCE_LENGTH = 100_000
 MAX_NESTING = 250
 
-# What parsing, checking and compiling one token take, in the time of evaluation units.
-_TOKEN_COST = 50
+_TOKEN_COST = 30
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _RESERVED = re.compile(
     "as|break|const|continue|else|for|function|if|import|let|loop|namespace|package|return|var"
@@ -57,7 +56,7 @@ _BUILD_LOCK = threading.Lock()
 _Parts = list[Any]
 
 
-def parse(source: str, budget: Budget | None = None) -> Node:
+def parse(source: str, budget: Budget) -> Node:
     if len(source) > MAX_SOURCE_LENGTH:
         raise CompileError(
             f"the expression has {len(source):,} characters; the limit is {MAX_SOURCE_LENGTH:,}"
@@ -73,8 +72,7 @@ def parse(source: str, budget: Budget | None = None) -> Node:
             open_brackets += _BRACKETS.get(token, 0)
             if open_brackets == MAX_NESTING:
                 raise _too_deep(token.start_pos or 0)
-            if budget is not None:
-                budget.spend(_TOKEN_COST)
+            budget.spend(_TOKEN_COST)
         tree: Node = parser.feed_token(Token("$END", ""))
     except UnexpectedCharacters as error:
         hint = _CHARACTER_HINTS.get(error.char, "")

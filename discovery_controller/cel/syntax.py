@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from discovery_controller.cel.values import Value
 
+# No variable, type or function has a longer name, and long paths would take quadratic time.
+_MAX_DOTS = 4
+
 
 @dataclass(slots=True, eq=False)
 class Node:
@@ -110,7 +113,7 @@ class Bind(Node):
 def dotted_name(node: Node) -> str | None:
     """`a.b.c`, if the node is nothing more than that."""
     parts = []
-    while isinstance(node, Select) and not node.optional:
+    while isinstance(node, Select) and not node.optional and len(parts) < _MAX_DOTS:
         parts.append(node.name)
         node = node.operand
     return ".".join([node.name, *reversed(parts)]) if isinstance(node, Name) else None

@@ -13,7 +13,9 @@ from hack.oracle.answers import Answer, Runner, semver_answer
 from hack.oracle.large_queries import LARGE_QUERIES
 from hack.oracle.peer import Peer
 
-_SHOWN = 40
+_SHOWN = 25
+# cel-go crashes on bytes as a map key, and cannot plan a macro whose variable holds a type.
+_GO_FAULTS = ("internal error: runtime error: hash of", "reference to undefined type")
 
 
 def report(
@@ -34,8 +36,17 @@ def report(
 
 
 def compare_expressions(peer: Peer, seed: int, count: int) -> bool:
-    questions, bindings = expressions.generate(seed, count), catalog.small_bindings()
-    theirs = peer.evaluate(questions, bindings)
+    candidates, bindings = expressions.generate(seed, count * 101 // 100), catalog.small_bindings()
+    questions: list[str] = []
+    theirs: list[Answer] = []
+    for question, answer in zip(candidates, peer.evaluate(candidates, bindings), strict=True):
+        if len(questions) == count:
+            break
+        if answer.message.startswith(_GO_FAULTS):
+            print(f"Not compared, as cel-go has no answer ({answer.message}): {question[:60]}")
+        else:
+            questions.append(question)
+            theirs.append(answer)
     ours = list(map(Runner(bindings).evaluate, questions))
     return report("Expressions", questions, theirs, ours)
 

@@ -47,12 +47,14 @@ LEAVES = {
 FORMS = {
     "bool": """!$bool; $bool && $bool; $bool || $bool; $bool || $bool && $bool; !!$bool;
         $bool && $bool && $bool; $any == $any; $dyn == $any; $any != $dyn; $dyn < $dyn;
-        $dyn >= $any; $int < $int; $uint >= $uint; $double <= $double; $double > $dyn;
+        $dyn >= $any; $int < $double; $uint > $int;
+        $int < $int; $uint >= $uint; $double <= $double; $double > $dyn;
         $string < $string; $string == $string; $string != $string; $bytes > $bytes; $bool < $bool;
         $timestamp <= $timestamp; $duration > $duration; $list == $list; $map == $map;
         $optional == $optional; $type == $type; $dyn == null; $any != null; dyn($int) == $double;
         dyn($uint) < $int; dyn($double) >= $uint; $string in $strings; $any in $list; $any in $map;
-        $string in $map; $dyn in $dyn; has($map.$field); has($dyn.$field); (has($optional.$field) == true);
+        $string in $map; $dyn in $dyn; has($map.$field); has($dyn.$field);
+        (has($optional.$field) == true);
         has($dyn.$field.$field); !has($dyn.?$field.$field); $string.contains($string);
         $string.startsWith($string); $string.endsWith($string); $string.matches($pattern);
         matches($string, $pattern); $optional.hasValue(); bool($string); bool($dyn);
@@ -105,7 +107,8 @@ FORMS = {
         $list.map(@, $any:dyn); $list.filter(@, $bool:dyn); $list.distinct(); $list.sort();
         $list.flatten(); $list.flatten($small); $list.slice($small, $small); $list.reverse();
         $records.map(@, $bool:dyn, $any:dyn); [$optional, $optional].unwrapOpt();
-        optional.unwrap($list); [$timestamp, $timestamp].sort(); $dyn.flatten()""",
+        optional.unwrap($list); [$timestamp, $timestamp].sort(); $dyn.flatten();
+        $dyn.distinct(); $dyn.slice(0, 1)""",
     "records": """$records.filter(@, $bool:dyn); $records.sortBy(@, $string:dyn); [$map, $map];
         $records.map(@, $map:dyn); components.map(@, @.component)""",
     "map": """{'name': $any}; {'name': $string, 'k': $any}; {$string: $any, $string: $any};

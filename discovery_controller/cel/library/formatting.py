@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from discovery_controller.cel import syntax
 from discovery_controller.cel.errors import CompileError, EvaluationError, shorten
@@ -127,7 +127,7 @@ def _plain_scalar(value: Value) -> str:
     return str(value)
 
 
-def check_format(call: syntax.Call, types: Mapping[syntax.Node, Type]) -> None:
+def check_format(call: syntax.Call, type_of: Callable[[syntax.Node], Type]) -> None:
     match call.arguments:
         case [syntax.Literal(value=str(template)), syntax.ListLiteral(entries=entries)]:
             try:
@@ -136,14 +136,14 @@ def check_format(call: syntax.Call, types: Mapping[syntax.Node, Type]) -> None:
                     message = f"format: {len(verbs)} clauses, but {len(entries)} arguments"
                     raise EvaluationError(message)
                 for verb, entry in zip(verbs, entries, strict=True):
-                    _check_written(verb, entry.value, types)
+                    _check_written(verb, entry.value, type_of)
             except EvaluationError as error:
                 raise CompileError(error.message, call.at) from None
 
 
-def _check_written(verb: str, node: syntax.Node, types: Mapping[syntax.Node, Type]) -> None:
-    if not is_open(types[node]):
-        _check_type(verb, types[node].name)
+def _check_written(verb: str, node: syntax.Node, type_of: Callable[[syntax.Node], Type]) -> None:
+    if not is_open(kind := type_of(node)):
+        _check_type(verb, kind.name)
     if isinstance(node, syntax.ListLiteral | syntax.MapLiteral):
         for entry in node.entries:
-            _check_written(verb, entry.value, types)
+            _check_written(verb, entry.value, type_of)

@@ -25,7 +25,8 @@ _MAX_PATTERN_SIZE = 200_000
 # What RE2 may use for one pattern and its automaton: the first of these that is enough.
 _MEMORY_LIMITS = (1 << 18, 1 << 23)
 _CACHE_BYTES = 1 << 25
-_REPEAT = re.compile(r"\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
+_MAX_COPIES = 1000  # RE2's own limit on nested repeats
+_REPEAT = re.compile(r"(\)|\\E)?\{([0-9]{1,4})(?:,([0-9]{0,4}))?\}")
 
 library = Library()
 
@@ -83,16 +84,26 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
     return found
 
 
-def _expanded_size(source: str) -> int:
-    """An upper estimate of what RE2 builds before it applies its own memory limit."""
-    repeats = sum(int(match[1]) for match in _REPEAT.finditer(source))
-    classes = source.count("\\p") + source.count("\\P")
-    folded_ranges = source.count("-") if "(?" in source else 0
-    return 4 * len(source) + repeats + 1000 * classes + 200 * folded_ranges
+def _too_large(source: str) -> bool:
+    """RE2 applies its memory limit late and has none on time, so both are estimated from above."""
+    if len(source) > _MAX_PATTERN_SIZE // 4:
+        return True
+    size = 4 * len(source) + 1000 * (source.count("\\p") + source.count("\\P"))
+    if "(?" in source:
+        size += 200 * source.count("-")  # a range may be case-folded
+    optional, copies = source.count("?"), 1
+    for repeat in _REPEAT.finditer(source):
+        least, most = int(repeat[2]), int(repeat[3] or repeat[2])
+        size += most
+        optional += max(0, most - least)
+        if repeat[1]:
+            copies = min(copies * max(1, most), _MAX_COPIES)
+    # A run of optional parts takes quadratic time, again for each copy of the group around it.
+    return size > _MAX_PATTERN_SIZE or optional**2 * copies > _MAX_STEPS
 
 
 def _compile(source: str) -> _Pattern:
-    if 4 * len(source) > _MAX_PATTERN_SIZE or _expanded_size(source) > _MAX_PATTERN_SIZE:
+    if _too_large(source):
         raise CostError(f"cost limit exceeded: the pattern {describe(source)} is too large")
     for memory in _MEMORY_LIMITS:
         options = re2.Options()
