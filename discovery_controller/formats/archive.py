@@ -128,11 +128,29 @@ def _read_header(stream: "_Stream") -> tarfile.TarInfo | None:
     if block.count(0) == _BLOCK:
         return None
     try:
-        header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+        header = _plain_header(block) or tarfile.TarInfo.frombuf(block, "utf-8", "replace")
     except tarfile.HeaderError:
         raise FormatError(problem) from None
     if header.size < 0:
         raise FormatError(problem)
+    return header
+
+
+def _plain_header(block: bytes) -> tarfile.TarInfo | None:
+    """Decode the name and size of an ordinary file; leave any other header to `tarfile`.
+
+    Its decoding of every field takes seconds on an archive with as many members as are allowed.
+    """
+    size, checksum = block[124:135], block[148:156]
+    is_plain_file = block[156:157] == tarfile.REGTYPE and block[345] == 0  # No name prefix.
+    if not is_plain_file or size.strip(b"01234567") or block[135] not in b"\0 ":
+        return None
+    # The checksum counts its own field as spaces.
+    total = sum(block.translate(None, b"\0")) - sum(checksum) + 8 * ord(" ")
+    if checksum != b"%06o\0 " % total:
+        return None
+    header = tarfile.TarInfo(block[:100].partition(b"\0")[0].decode(errors="replace"))
+    header.size = int(size, 8)
     return header
 
 
