@@ -123,6 +123,16 @@ def test_aliases_that_expand_to_billions(server, refusal):
     assert "alias" in refusal(server.url)
 
 
+def test_a_descriptor_of_millions_of_tiny_values(server, refusal):
+    serve_layer(server, b'{"extra":[' + b"{}," * 5 * MIB + b"{}]}", "json")
+    assert "values than the limit of 1,000,000" in refusal(server.url)
+
+
+def test_an_archive_of_over_80_000_members(tmp_path, refusal):
+    (tmp_path / "many.tgz").write_bytes(gzip.compress(tarfile.TarInfo("a").tobuf() * 1000) * 81)
+    assert "80,000 members" in refusal(tmp_path / "many.tgz", code=2)
+
+
 def test_a_graph_of_over_20_000_versions(server, refusal):
     server.add(component(ROOT, references=[f"acme.org/leaf-{n}" for n in range(20_000)]))
     assert "20,000 component versions" in refusal(server.url)
