@@ -2,6 +2,7 @@
 
 import pytest
 
+from discovery_controller.api.installation import Installation
 from e2e.discovery.tenant import IN_USE, condition, finalizers
 
 pytestmark = pytest.mark.usefixtures("controller")
@@ -61,3 +62,23 @@ def test_the_same_name_in_another_namespace_holds_nothing(tenant, neighbour, clu
     cluster.delete(component)
     tenant.gone(component)
     tenant.gone(repository)
+
+
+def test_an_installation_that_another_process_serves_holds_the_component_too(tenant, cluster):
+    component = tenant.ready_component()
+    discovery = tenant.discovery()
+    tenant.until(component, lambda found: IN_USE in finalizers(found))
+    source = {"ocm": {"componentRef": {"name": "app"}, "resource": {"name": "manifests"}}}
+    installation = tenant.apply(Installation, "shop", {"source": source})
+
+    cluster.delete(discovery)
+    cluster.delete(component)
+    only_user = f": Installation {tenant.namespace}/shop"
+    tenant.until(component, lambda found: condition(found)["message"].endswith(only_user))
+    assert IN_USE in finalizers(tenant.read(component))
+
+    cluster.delete(installation)
+    tenant.until(
+        component,
+        lambda found: not found or "finalizers.ocm.software/component" not in finalizers(found),
+    )
