@@ -11,12 +11,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
+from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.pem import read_pem
 from discovery_controller.runtime.address import parse_address
 from discovery_controller.runtime.errors import ConfigurationError
 
@@ -43,10 +46,9 @@ class Listener:
         self._client_certificates = client_certificates
         self._material: TlsMaterial | None = None
         self._current: ssl.SSLContext | None = None
-        self._trusted: frozenset[x509.Certificate] = frozenset()
-        self._trusted_by: WeakKeyDictionary[ssl.SSLContext, frozenset[x509.Certificate]] = (
-            WeakKeyDictionary()
-        )
+        # As DER: many clusters' CAs have the serial number 0, which `cryptography` objects to.
+        self._trusted: frozenset[bytes] = frozenset()
+        self._trusted_by: WeakKeyDictionary[ssl.SSLContext, frozenset[bytes]] = WeakKeyDictionary()
 
     @property
     def has_certificate(self) -> bool:
@@ -58,9 +60,8 @@ class Listener:
             return False
         try:
             context = await asyncio.to_thread(self._loaded_context, material)
-            pem = material.client_ca
-            trusted = frozenset(x509.load_pem_x509_certificates(pem) if pem else ())
-        except (OSError, ValueError) as error:
+            trusted = frozenset(block.content for block in read_pem(material.client_ca))
+        except (OSError, ValueError, FormatError) as error:
             raise ConfigurationError(f"cannot load the certificate, key or CA: {error}") from error
         self._material, self._current = material, context
         self._trusted = self._trusted_by[context] = trusted
@@ -89,21 +90,21 @@ class Listener:
     def comes_from(self, request: web.BaseRequest, names: Collection[str]) -> bool:
         """Whether the client showed a trusted certificate with one of these names, if any."""
         connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
-        encoded = connection.getpeercert(binary_form=True) if connection else None
-        if connection is None or not encoded:
+        if connection is None or not (peer := connection.getpeercert()):
             return False
-        peer = x509.load_der_x509_certificate(encoded)
         # The handshake verified it, but a connection can outlive the trust in its CA.
         then = self._trusted_by.get(connection.context)
-        if not (then and then <= self._trusted) and not self._issued_by_trusted(peer):
+        if not (then and then <= self._trusted) and not self._issued_by_trusted(connection):
             return False
-        common_names = peer.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
-        return not names or (bool(common_names) and common_names[-1].value in names)
+        subject: Any = peer.get("subject", ())
+        common_name = dict(pair for part in subject for pair in part).get("commonName")
+        return not names or common_name in names
 
-    def _issued_by_trusted(self, peer: x509.Certificate) -> bool:
+    def _issued_by_trusted(self, connection: ssl.SSLObject) -> bool:
         for authority in self._trusted:
             with suppress(ValueError, TypeError, InvalidSignature):
-                peer.verify_directly_issued_by(authority)
+                peer = x509.load_der_x509_certificate(connection.getpeercert(True) or b"")
+                peer.verify_directly_issued_by(x509.load_der_x509_certificate(authority))
                 return True
         return False
 

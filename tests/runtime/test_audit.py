@@ -21,6 +21,18 @@ WIDGETS = {
         ]
     }
 }
+CA_WITH_SERIAL_ZERO = """\
+-----BEGIN CERTIFICATE-----
+MIIBdTCCARqgAwIBAgIBADAKBggqhkjOPQQDAjAZMRcwFQYDVQQDDA5mcm9udC1w
+cm94eS1jYTAeFw0yNjEyMjUwNjQzNTBaFw0yNjEyMjcwNjQzNTBaMBkxFzAVBgNV
+BAMMDmZyb250LXByb3h5LWNhMFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEPhly
+LcU9w/++pmwaZ+w/LcTfPc7HxDk/lxLWA6oPo775ctin47qpx22p9qJCpfrECBwW
+nOFW+fLi1PAZZvJj8aNTMFEwHQYDVR0OBBYEFB1hlnt9O+wJ6EbRMnMctc7PJfCs
+MB8GA1UdIwQYMBaAFB1hlnt9O+wJ6EbRMnMctc7PJfCsMA8GA1UdEwEB/wQFMAMB
+Af8wCgYIKoZIzj0EAwIDSQAwRgIhAJJsYo7FU5O9uojFXteNIju6juk2uWZMyAJv
+czA9S0ZuAiEA1v8FZvePKy1jP4HsszpGMOXHDW7LCOAEWHdsUnG5WZY=
+-----END CERTIFICATE-----
+"""
 
 
 def scaled(id, replicas=1, **fields):
@@ -136,8 +148,11 @@ async def test_a_sender_needs_the_current_token(sink):
         assert await sink.post(batch()) == 401
 
 
-async def test_a_sender_needs_a_certificate_with_a_listed_name(sink):
-    trust = {"client_ca_file": sink.authority.certificate, "client_names": ["apiserver"]}
+@pytest.mark.filterwarnings("error:Parsed a serial number")
+async def test_a_sender_needs_a_certificate_with_a_listed_name(sink, tmp_path):
+    bundle = tmp_path / "bundle"
+    bundle.write_text(CA_WITH_SERIAL_ZERO + sink.authority.certificate.read_text())
+    trust = {"client_ca_file": bundle, "client_names": ["apiserver"]}
     async with sink.running(token_file=None, **trust):
         codes = [await sink.post(batch(), client=name) for name in (None, "node", "apiserver")]
     assert codes == [401, 401, 200]
