@@ -5,6 +5,7 @@ touched once for each branch or round of a loop and not once for each node.
 """
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from discovery_controller.cel import access, calls, containers, logic, loops, syntax
@@ -12,6 +13,7 @@ from discovery_controller.cel.access import Code, Step
 from discovery_controller.cel.containers import Element
 from discovery_controller.cel.errors import EvaluationError, MissingError
 from discovery_controller.cel.functions import Dispatch, Function
+from discovery_controller.cel.library.time_text import parse_duration, parse_timestamp
 from discovery_controller.cel.logic import Branch
 from discovery_controller.cel.meter import COMPARED_CHARACTER, Budget, Meter
 from discovery_controller.cel.syntax import Node
@@ -28,6 +30,7 @@ _MAP = 8.0
 
 _COMPILING_A_NODE = 20
 _MAX_QUOTED = 120
+_TIME_LITERALS = {"timestamp": parse_timestamp, "duration": parse_duration}
 _RESULT_OVER_NULL = {"all": "true", "exists": "false", "exists_one": "false"}
 
 
@@ -175,6 +178,8 @@ class Compiler:
             codes.append(self._compile(argument))
         if name in ("==", "!=", "in") and (shortcut := self._against_constant(name, *codes)):
             return shortcut
+        if name in _TIME_LITERALS and not member and (shortcut := self._time_literal(name, codes)):
+            return shortcut
         chosen = self._chosen.get(node)
         key = chosen or (name, member)
         if key not in self._tables:
@@ -195,6 +200,14 @@ class Compiler:
             constant = self._constants.get(other, ABSENT)
             if constant is None or type(constant) in (str, bool):
                 return calls.equals_constant(operand, constant, negated=operator == "!=")
+        return None
+
+    def _time_literal(self, name: str, arguments: list[Code]) -> Code | None:
+        """Parse `timestamp('...')` or `duration('...')` once. Bad text must fail when it is run."""
+        text = self._constants.get(arguments[0]) if len(arguments) == 1 else None
+        if type(text) is str:
+            with suppress(EvaluationError):
+                return self._constant(_TIME_LITERALS[name](text))
         return None
 
     def _text(self, node: Node) -> str:

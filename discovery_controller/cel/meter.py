@@ -59,10 +59,6 @@ class Budget:
     def spent(self) -> int:
         return round(self._spent)
 
-    @property
-    def cancelled(self) -> bool:
-        return self._cancelled
-
     def cancel(self) -> None:
         self._cancelled = True
 

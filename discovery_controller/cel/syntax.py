@@ -112,7 +112,7 @@ class Bind(Node):
 
 def dotted_name(node: Node) -> str | None:
     """`a.b.c`, if the node is nothing more than that."""
-    parts = []
+    parts: list[str] = []
     while isinstance(node, Select) and not node.optional and len(parts) < _MAX_DOTS:
         parts.append(node.name)
         node = node.operand

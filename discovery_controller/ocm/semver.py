@@ -39,8 +39,8 @@ class SemverError(ValueError):
 class Version:
     """Compares and hashes by precedence, so `v1.2` equals `1.2.0+build`; prints as written."""
 
-    numbers: _Numbers
-    _rank: tuple[_Identifier, ...] = field(repr=False)
+    precedence: tuple[int, int, int, tuple[_Identifier, ...]] = field(repr=False)
+    numbers: _Numbers = field(compare=False)
     prerelease: str = field(compare=False)
     build: str = field(compare=False)
     text: str = field(compare=False)
@@ -77,7 +77,7 @@ def _parse_version(text: str) -> Version:
             raise SemverError(f"invalid version {text!r}: {part} has a leading zero")
         numeric = part.isdigit() and int(part) < _NUMBER_LIMIT
         rank.append((0, int(part), "") if numeric else (1, 0, part))
-    return Version(numbers, tuple(rank) or _RELEASE, prerelease, build, text)
+    return Version((*numbers, tuple(rank) or _RELEASE), numbers, prerelease, build, text)
 
 
 class _Term(NamedTuple):
@@ -196,11 +196,11 @@ def _caret(version: Version, bound: Version, given: int) -> bool:
 
 
 _OPERATORS: dict[str, Callable[[Version, Version, int], bool]] = {
-    "<": lambda version, bound, _: version < bound,
+    "<": lambda version, bound, _: version.precedence < bound.precedence,
     ">": _above,
     "!=": _differs,
     "^": _caret,
-    **dict.fromkeys((">=", "=>"), lambda version, bound, _: version >= bound),
+    **dict.fromkeys((">=", "=>"), lambda version, bound, _: version.precedence >= bound.precedence),
     **dict.fromkeys(("<=", "=<"), _at_most),
     **dict.fromkeys(("~", "~>"), _tilde),
     **dict.fromkeys(("", "="), _equals),

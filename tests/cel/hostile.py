@@ -90,7 +90,7 @@ FURTHER = {
         rounds("timestamp(0).getHours('X/' + string(i * 900 + j)) > 0 || true"),
         CostError,
     ),
-    "time arithmetic": (rounds("string(timestamp('2020-01-01T00:00:00+01:00'))"), CostError),
+    "printing timestamps": (rounds("string(timestamp('2020-01-01T00:00:00+01:00'))"), CostError),
     "absorbed errors": (rounds("size(dyn(null)) > 0 || dyn({}).a || 1 / 0 > 0 || true"), CostError),
     "long chain of constants": (rounds("true" + "&&true" * 2000), CostError),
     "regex that defeats its automaton": (over(NOISE, "v.matches('a[ab]{500}c')"), CostError),

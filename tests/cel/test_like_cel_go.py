@@ -94,6 +94,7 @@ WHERE_PYTHON_DIFFERS = [
     ("string(timestamp('2024-02-29T23:59:59.50+05:30'))", "'2024-02-29T23:59:59.5+05:30'"),
     ("timestamp('0001-01-01T00:00:00Z').getFullYear('-01:00')", "0"),
     ("timestamp(0).getHours('../UTC')", "error"),
+    ("duration('1d') > duration('1h') || true", "true"),
     ("labels.count + 1", "error"),
     ("labels.count == 3 && labels.count < 4u", "true"),
 ]

@@ -61,7 +61,9 @@ _cache = _Cache()
 @library.function("matches", STRING, STRING, result=BOOL, member=True, cost=None, takes_meter=True)
 @library.function("matches", STRING, STRING, result=BOOL, cost=None, takes_meter=True)
 def _matches(meter: Meter, text: str, source: str) -> bool:
-    meter.charge(2 + (len(text) + 4) * (len(source) + 1) / 64)
+    meter.fuel -= 2 + (len(text) + 4) * (len(source) + 1) / 64
+    if meter.fuel < 0:
+        meter.refill()
     pattern = _cache.patterns.get(source)
     if pattern is None:
         meter.refill()

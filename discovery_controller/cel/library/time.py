@@ -55,12 +55,13 @@ library = Library()
 def _cost(*arguments: Value) -> float:
     """Text of an ordinary length is cheap; a duration of a million terms is not."""
     last = arguments[-1]
-    return 2 + (4 * max(0, len(last) - 40) if type(last) is str else 0)
+    return 4 + (4 * max(0, len(last) - 40) if type(last) is str else 0)
 
 
 def _add(name: str, parameters: tuple[Type, ...], result: Type, call: Implementation) -> None:
     member = name.startswith("get")
-    library.append(Function(name, parameters, result, call, member=member, cost=_cost))
+    cost = _cost if STRING in (*parameters, result) else lambda *_: 1
+    library.append(Function(name, parameters, result, call, member=member, cost=cost))
 
 
 def _shifted(timestamp: Timestamp, nanoseconds: int) -> Timestamp:
