@@ -115,7 +115,9 @@ class _Checker:
                 kind = self._call(node)
             case syntax.Logic():
                 for term in node.terms:
-                    self._expect_bool(term, self.check(term), f"an operand of {node.operator}")
+                    self.check(term)
+                for term in node.terms:
+                    self._expect_bool(term, self._found[term], f"an operand of {node.operator}")
                 kind = BOOL
             case syntax.Conditional():
                 kind = self._conditional(node)

@@ -29,6 +29,7 @@ FOUND_BY_THE_ORACLE = [
     ("labels.ports.distinct().map(p, string(dyn(p)))", "['443', '80']"),
     ("int(labels.mixed.first().orValue(''))", "error"),
     ("labels.ports.distinct().all(p, '%e %e'.format([math.least(p, 3.0), p]) == p.x)", "missing"),
+    ("labels.ports.distinct().exists(p, p && has(p.x))", "false"),
     # Ordering across number types passes the check from the first macro on.
     ("1 < 2.5", "refused"),
     ("1 < 2.5 && [1].all(x, true)", "refused"),
@@ -130,11 +131,14 @@ def test_the_outcome_is_cel_gos(source, expected):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
+        ("'%s'.format([b'\\xff'])", "'\\ufffd'"),
         ("[int].map(t, t == int)", "[true]"),
         ("b'a' in {1: 1, 'a': 1}", "false"),
         ("true ? has(labels.?a.b) : false", "false"),
+        ("math.least(dyn([2, 1]).distinct())", "1"),
+        ("[[1]].map(k, size({k: 1, k: 2}))", "[2]"),
         ("cel.bind(a, [], [a + [1], a + [2]])", "[[1], [2]]"),
     ],
 )
-def test_faults_of_cel_go_are_not_copied(source, expected):
+def test_the_documented_differences_from_cel_go_hold(source, expected):
     assert_gives(source, expected)
