@@ -12,7 +12,7 @@ from pathlib import Path
 from discovery_controller.formats.yaml import dump_yaml, load_yaml
 from discovery_controller.runtime import Json
 from hack import generate_crds
-from hack.manifests import rbac
+from hack.manifests import rbac, subresources
 from hack.manifests.dashboard import dashboard
 
 MANIFESTS = Path(__file__).resolve().parent.parent / "manifests"
@@ -29,7 +29,7 @@ def wanted_files(directory: Path) -> dict[str, str]:
     prometheus_rule = {
         "apiVersion": "monitoring.coreos.com/v1",
         "kind": "PrometheusRule",
-        "metadata": {"name": rbac.NAME, "labels": {"app.kubernetes.io/name": rbac.NAME}},
+        "metadata": rbac.metadata(rbac.NAME, None),
         "spec": alerts,
     }
     beside_upstream = rbac.role(rbac.NAME, rbac.needs_of("--controllers=discovery,refresh"))
@@ -45,9 +45,13 @@ def wanted_files(directory: Path) -> dict[str, str]:
             if "installation" in rbac.our_controllers()
             else {}
         ),
+        "components/subresources/rbac.yaml": as_yaml(*subresources.grants()),
+        "components/subresources/user-roles.yaml": as_yaml(*subresources.user_roles()),
+        "components/subresources/api-service.yaml": as_yaml(subresources.api_service()),
         "monitoring/prometheus-rule.yaml": as_yaml(prometheus_rule),
         "monitoring/dashboard.json": panels,
         f"{CHART_FILES}/rules.yaml": as_yaml(rbac.chart_rules()),
+        f"{CHART_FILES}/subresources.yaml": as_yaml(subresources.for_chart()),
         f"{CHART_FILES}/alerts.yaml": as_yaml(alerts),
         f"{CHART_FILES}/dashboard.json": panels,
         **{f"{CHART_FILES}/crds/{name}": text for name, text in crds.items()},

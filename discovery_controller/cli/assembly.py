@@ -98,8 +98,6 @@ def run_manager(flags: Flags) -> int:
 
 def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
     """A manager with its controllers and services. Needs no cluster until it runs."""
-    if not is_off(flags.subresource_bind_address):
-        raise click.UsageError("this build has no aggregated API for --subresource-bind-address")
     election = Election(flags.lease_name, flags.leader_election_namespace or None)
     manager = Manager(
         config=config,
@@ -117,6 +115,10 @@ def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
             message = f"cannot load the reconciler {entry.name} from {entry.value}: {error}"
             raise ConfigurationError(message) from error
         setup(manager)
+    if not is_off(flags.subresource_bind_address):
+        from discovery_controller import serving
+
+        serving.setup(manager, flags.subresource_bind_address)
     return manager
 
 

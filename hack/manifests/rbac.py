@@ -29,7 +29,7 @@ def role(name: str, permissions: Iterable[Permission], *, namespace: str | None 
     return {
         "apiVersion": f"{_GROUP}/v1",
         "kind": "Role" if namespace else "ClusterRole",
-        "metadata": _metadata(name, namespace),
+        "metadata": metadata(name, namespace),
         "rules": policy_rules(permissions),
     }
 
@@ -42,7 +42,7 @@ def grant(
     binding = {
         "apiVersion": f"{_GROUP}/v1",
         "kind": f"{granted['kind']}Binding",
-        "metadata": _metadata(name, namespace),
+        "metadata": metadata(name, namespace),
         "roleRef": {"apiGroup": _GROUP, "kind": granted["kind"], "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
     }
@@ -91,6 +91,6 @@ def chart_rules() -> Json:
     }
 
 
-def _metadata(name: str, namespace: str | None) -> Json:
+def metadata(name: str, namespace: str | None) -> Json:
     scope = {"namespace": namespace} if namespace else {}
     return {"name": name, **scope, "labels": {"app.kubernetes.io/name": NAME}}

@@ -4,4 +4,4 @@ description: Publishes filtered views of Open Component Model graphs as Kubernet
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"

@@ -19,6 +19,11 @@ watchNamespace: ""
 # Reconcile only the objects that match. Each shard is a release of its own.
 watchLabelSelector: ""
 
+subresources:
+  # Serve the aggregated API. While no replica answers, no namespace in the cluster can finish
+  # deleting. Only one release can have this on.
+  enabled: false
+
 # Globs over host[:port]. Empty allows every host, so a shared cluster needs this list or a
 # NetworkPolicy.
 allowedRegistries: []

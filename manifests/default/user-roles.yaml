@@ -28,6 +28,7 @@ rules:
 - apiGroups:
   - lifecycle.discovery-controller.dev
   resources:
+  - installations
   - refreshrequests
   verbs:
   - get
@@ -36,6 +37,7 @@ rules:
 - apiGroups:
   - lifecycle.discovery-controller.dev
   resources:
+  - installations/status
   - refreshrequests/status
   verbs:
   - get
@@ -66,6 +68,7 @@ rules:
 - apiGroups:
   - lifecycle.discovery-controller.dev
   resources:
+  - installations
   - refreshrequests
   verbs:
   - create

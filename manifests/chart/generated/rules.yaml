@@ -200,6 +200,7 @@ users:
   - apiGroups:
     - lifecycle.discovery-controller.dev
     resources:
+    - installations
     - refreshrequests
     verbs:
     - get
@@ -208,6 +209,7 @@ users:
   - apiGroups:
     - lifecycle.discovery-controller.dev
     resources:
+    - installations/status
     - refreshrequests/status
     verbs:
     - get
@@ -230,6 +232,7 @@ users:
   - apiGroups:
     - lifecycle.discovery-controller.dev
     resources:
+    - installations
     - refreshrequests
     verbs:
     - create

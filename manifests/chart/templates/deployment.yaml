@@ -63,6 +63,9 @@ spec:
             {{- if .Values.registryCA.configMap }}
             - --registry-ca-file=/etc/registry-ca/ca.crt
             {{- end }}
+            {{- if .Values.subresources.enabled }}
+            - --subresource-bind-address=:8443
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -74,6 +77,14 @@ spec:
               containerPort: 8080
             - name: probes
               containerPort: 8081
+          {{- if .Values.subresources.enabled }}
+            - name: subresources
+              containerPort: 8443
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
+          {{- end }}
           startupProbe:
             httpGet:
               path: /healthz

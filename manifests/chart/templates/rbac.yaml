@@ -1,4 +1,5 @@
 {{- $declared := .Files.Get "generated/rules.yaml" | fromYaml }}
+{{- $subresources := .Files.Get "generated/subresources.yaml" | fromYaml }}
 {{- $name := include "discovery.name" . }}
 {{- $clusterName := include "discovery.clusterName" . -}}
 apiVersion: v1
@@ -19,6 +20,9 @@ metadata:
 {{- fail (printf "controllers: %q is none of %s; a reconciler of another package needs rbac.extraRules" . (keys $declared.controllers | sortAlpha | join ", ")) }}
 {{- end }}
 {{- end }}
+{{- if .Values.subresources.enabled }}
+{{- $rules = concat $rules $subresources.rules }}
+{{- end }}
 {{- include "discovery.grant" (dict "root" . "name" $clusterName "namespace" .Values.watchNamespace "rules" (uniq $rules)) }}
 
 {{- /* The namespace may be shared, so name the Lease. RBAC cannot do that for a create. */}}
@@ -29,6 +33,9 @@ metadata:
 
 {{- if .Values.rbac.aggregateToDefaultRoles }}
 {{- range $level, $granted := $declared.users }}
+{{- if $.Values.subresources.enabled }}
+{{- $granted = concat $granted (get $subresources.users $level) }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

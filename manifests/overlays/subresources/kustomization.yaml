@@ -1,0 +1,7 @@
+# The default install, plus the aggregated API.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../default
+components:
+  - ../../components/subresources
