@@ -1,17 +1,22 @@
 """The third stage: descriptors as they are, or records made from them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from discovery_controller.api import Extract, Query
 from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, MissingError, Program
+from discovery_controller.formats.sizes import MIB, format_size
+from discovery_controller.ocm.cache import memory_of
 from discovery_controller.pipeline.bindings import Lineage, Scope, located, view_of
-from discovery_controller.pipeline.errors import ExtractError
+from discovery_controller.pipeline.errors import ExtractError, PayloadTooLargeError
 from discovery_controller.pipeline.expressions import Place, Programs
 from discovery_controller.pipeline.results import Json, Payload, Selected, Selection
 from discovery_controller.pipeline.workers import Work
 
 _UNITS_PER_FIELD = 10
+# The cost limit bounds each field, and a writer's limit applies only to whole records.
+_MAX_RECORD_MEMORY = 64 * MIB
 _JSON_KINDS = {
     dict: "an object",
     list: "a list",
@@ -96,7 +101,9 @@ class _Records:
     def _record(self, selected: Selected, bindings: dict[str, Any], scope: Scope) -> Json:
         self._work.step(_UNITS_PER_FIELD * len(self._fields))
         budget = self._work.budget
-        record = {}
+        record: Json = {}
+        weighed = memory = 0
+        weigh_at = budget.spent + COST_LIMIT
         for name, program in self._fields.items():
             try:
                 record[name] = program.evaluate_json(bindings, budget=budget, context=scope)
@@ -105,6 +112,14 @@ class _Records:
             except CelError as error:
                 where = located(selected.id, element=bindings.get("resource"))
                 raise ExtractError(f"{_title(name)}: {error} {where}") from None
+            if budget.spent > weigh_at:
+                memory += memory_of(list(islice(record.values(), weighed, None)))
+                weighed, weigh_at = len(record), budget.spent + COST_LIMIT
+                if memory > _MAX_RECORD_MEMORY:
+                    raise PayloadTooLargeError(
+                        f"one record is over the limit of {format_size(_MAX_RECORD_MEMORY)} in "
+                        f"memory {located(selected.id, element=bindings.get('resource'))}"
+                    )
         return record
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,12 +18,21 @@ _MAX_ENTRIES = 1_000_000
 
 class Measured(NamedTuple):
     items: list[Json]
+    results: int
     size: int
     sha256: str
 
 
-def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measured:
-    """Past the limit items are only counted: the refusal gives the size, and hides no error."""
+def measure(
+    payload: Payload,
+    limit: PayloadLimit | None,
+    work: Work,
+    keep_text: Callable[[bytes], None] | None = None,
+) -> Measured:
+    """Past the limit items are only counted: the refusal gives the size, and hides no error.
+
+    With `keep_text`, each item goes there as JSON, and none is kept as an object.
+    """
     items: list[Json] = []
     digest = hashlib.sha256(b"[")
     size = len(b"[]")
@@ -38,7 +48,10 @@ def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measure
         separator = b"," if count > 1 else b""
         size += len(separator) + len(encoded)
         if limit is None or size <= limit.max_bytes:
-            items.append(item)
+            if keep_text is None:
+                items.append(item)
+            else:
+                keep_text(encoded)
             digest.update(separator + encoded)
         else:
             items.clear()
@@ -49,7 +62,7 @@ def measure(payload: Payload, limit: PayloadLimit | None, work: Work) -> Measure
             f"{results} {size} bytes, over the limit of {limit.max_bytes}: {limit.advice}"
         )
     digest.update(b"]")
-    return Measured(items, size, digest.hexdigest())
+    return Measured(items, count, size, digest.hexdigest())
 
 
 def _encode(item: Json, number: int) -> bytes:

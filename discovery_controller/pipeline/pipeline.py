@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
@@ -84,7 +84,13 @@ class Pipeline:
             raise
         return outcome
 
-    def _evaluate(self, graph: Graph, request: Request, work: Work) -> Outcome:
+    def _evaluate(
+        self,
+        graph: Graph,
+        request: Request,
+        work: Work,
+        keep_text: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
         # Computed here, so that the loop finds it ready if a stage fails.
         graph_hash = graph.hash
         try:
@@ -93,10 +99,10 @@ class Pipeline:
                 counts = _counts_of(selection)
             with self._measured("extract"), _failing_as(ExtractError, "extract"):
                 payload = self.extractor.extract(selection, request.query, work)
-                measured = measure(payload, self.writer.limit, work)
+                measured = measure(payload, self.writer.limit, work, keep_text)
         finally:
             self._metrics.cost.inc(work.budget.spent)
-        counts.results = len(measured.items)
+        counts.results = measured.results
         return Outcome(
             field=payload.field,
             items=measured.items,

@@ -17,16 +17,18 @@ from discovery_controller.catalogs import Catalogs, ResolvedComponent
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.access import Catalog
 from discovery_controller.ocm.slots import FairSlots
-from discovery_controller.pipeline import Graph, PayloadLimit, Request, ReturnOnly
+from discovery_controller.pipeline import Graph, PayloadLimit, Request
+from discovery_controller.pipeline.encoded import EncodedResult, encode_result
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.services import Services
 from discovery_controller.serving.bodies import MAX_REPLY_BYTES
-from discovery_controller.serving.results import Result, Results
+from discovery_controller.serving.results import Results
 from discovery_controller.serving.tokens import Token, invalid_token
 
 _KEPT_BYTES = 128 * MIB
 _KEPT_SECONDS = 300.0
 _EVALUATIONS = 16
+_LIMIT = PayloadLimit(MAX_REPLY_BYTES)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,13 +58,11 @@ class Question:
 
 class Answers:
     def __init__(self, services: Services, catalogs: Catalogs, metrics: CollectorRegistry) -> None:
-        # A read has no side effects, so a writer that was plugged in is left out.
-        limit = PayloadLimit(MAX_REPLY_BYTES)
-        self._pipeline = replace(services.pipeline, writer=ReturnOnly(limit))
+        self._pipeline = services.pipeline
         self._ttl = services.settings.resolver_cache_ttl.total_seconds()
         self._catalogs = catalogs
         self._results = Results(_KEPT_BYTES, _KEPT_SECONDS)
-        # As objects a result takes several times its text, so a tenant builds one at a time.
+        # A tenant builds one result at a time, which bounds its memory and merges equal calls.
         self._evaluations = FairSlots(_EVALUATIONS, per_tenant=1)
         Gauge(
             "discovery_controller_aggregated_results_bytes",
@@ -83,7 +83,7 @@ class Answers:
             graph = await self._pipeline.resolve(replace(request, not_before=started))
         return graph
 
-    async def result(self, question: Question, token: Token | None) -> Result:
+    async def result(self, question: Question, token: Token | None) -> EncodedResult:
         """The current result, which with a token must be the one that it is for."""
         result = self._results.get(question.tenant, question.key)
         if token is None or result is None or result.hash != token.result_hash:
@@ -93,14 +93,14 @@ class Answers:
             raise StatusError(
                 410, "the result has changed since the first page: start again without continue"
             )
-        if token is not None and token.start > len(result):
+        if token is not None and token.start > len(result.items):
             raise invalid_token()
         return result
 
-    async def _result_on(self, graph: Graph, question: Question) -> Result:
+    async def _result_on(self, graph: Graph, question: Question) -> EncodedResult:
         tenant, key = question.tenant, question.key
 
-        def kept() -> Result | None:
+        def kept() -> EncodedResult | None:
             result = self._results.get(tenant, key)
             return result if result is not None and result.graph_hash == graph.hash else None
 
@@ -111,8 +111,7 @@ class Answers:
             if (result := kept()) is None:
                 self._results.drop(tenant, key)
                 request = self._request(question, time.monotonic() - self._ttl)
-                outcome = await self._pipeline.run_on(graph, request)
-                result = await self._catalogs.off_loop(tenant, lambda: Result.of(outcome))
+                result = await encode_result(self._pipeline, graph, request, _LIMIT)
                 self._results.put(tenant, key, result)
             return result
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from discovery_controller.api import Query
 from discovery_controller.formats.sizes import KIB, MIB, format_size
 from discovery_controller.pipeline import Graph
+from discovery_controller.pipeline.encoded import EncodedResult
 from discovery_controller.runtime import Json, LocalRef, Model
 from discovery_controller.runtime.aggregated import StatusError, Stream
-from discovery_controller.serving.results import Result
 from discovery_controller.serving.tokens import Token
 
 API_VERSION = "subresources.discovery-controller.dev/v1alpha1"
@@ -63,17 +63,18 @@ def query_in(spec: Query) -> Query:
     return Query(**{name: getattr(spec, name) for name in Query.model_fields})
 
 
-def page(result: Result, start: int, limit: int) -> Stream:
-    end = min(start + limit, len(result)) if limit else len(result)
-    following = Token(result.hash, result.graph_hash, end).encode() if end < len(result) else ""
+def page(result: EncodedResult, start: int, limit: int) -> Stream:
+    count = len(result.items)
+    end = min(start + limit, count) if limit else count
+    following = Token(result.hash, result.graph_hash, end).encode() if end < count else ""
     head = {
         "apiVersion": API_VERSION,
         "kind": "Result",
-        "metadata": {"continue": following, "remainingItemCount": len(result) - end},
+        "metadata": {"continue": following, "remainingItemCount": count - end},
         "graphHash": result.graph_hash,
         "summary": result.summary.to_json(),
     }
-    return json_stream(_opened(head) + b',"items":[', result.items(start, end), b"]}")
+    return json_stream(_opened(head) + b',"items":[', result.items.between(start, end), b"]}")
 
 
 def encode_graph(graph: Graph) -> bytearray:

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from discovery_controller.api import Root, Summary
-from discovery_controller.pipeline import Outcome
+from discovery_controller.pipeline.encoded import EncodedItems, EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.serving.bodies import page
-from discovery_controller.serving.results import Result, Results
+from discovery_controller.serving.results import Results
 from discovery_controller.serving.tokens import Token
 from discovery_controller.testing import async_eventually
 
@@ -15,17 +15,11 @@ TOKEN = Token("a" * 64, "sha256:" + "b" * 64, 12)
 
 
 def result_of(items):
-    outcome = Outcome(
-        field="extracted",
-        items=items,
-        size=0,
-        payload_hash=TOKEN.result_hash,
-        summary=Summary(root=Root(name="acme.org/app", version="1.0.0")),
-        message="",
-        graph_hash=TOKEN.graph_hash,
-        digest_chain_whole=False,
-    )
-    return Result.of(outcome)
+    encoded = EncodedItems()
+    for item in items:
+        encoded.append(json.dumps(item).encode())
+    summary = Summary(root=Root(name="acme.org/app", version="1.0.0"))
+    return EncodedResult(encoded, TOKEN.result_hash, TOKEN.graph_hash, summary)
 
 
 async def read(stream):
@@ -60,13 +54,13 @@ def test_a_damaged_token_is_a_bad_request(text):
 
 
 async def test_a_tenant_that_fills_the_memory_pushes_out_only_its_own_results():
-    result = result_of([{"text": "x" * 10_000}])
-    results = Results(5 * result.memory, 300)
+    result = result_of([{"text": "x" * 100_000}])
+    results = Results(550_000, 300)
     results.put("quiet", "only", result)
     for number in range(100):
         results.put("busy", number, result)
         assert results.get("busy", 0) is result  # In use, so it stays.
-        assert results.used <= 5 * result.memory
+        assert results.used <= 550_000
     assert results.get("quiet", "only") is result
     assert [n for n in range(100) if results.get("busy", n)] == [0, 97, 98, 99]
     assert results.get("quiet", 99) is None
@@ -74,8 +68,9 @@ async def test_a_tenant_that_fills_the_memory_pushes_out_only_its_own_results():
 
 async def test_results_go_by_themselves():
     results = Results(10**6, 0.01)
-    for _ in range(2):
-        results.put("tenant", "key", result_of([{}]))
-    assert results.used == result_of([{}]).memory
+    results.put("tenant", "key", result_of([{}]))
+    once = results.used
+    results.put("tenant", "key", result_of([{}]))
+    assert results.used == once > 0
     await async_eventually(lambda: results.used == 0)
     assert results.get("tenant", "key") is None
