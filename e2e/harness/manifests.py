@@ -10,6 +10,15 @@ from discovery_controller.testing.admin import documents_of
 ROOT = Path(__file__).parents[2]
 MANIFESTS = ROOT / "manifests"
 CHART = MANIFESTS / "chart"
+# Each kustomize directory, and the chart's arguments for the same install.
+SAME_INSTALL = {
+    "default": [],
+    "overlays/discovery-only": ["--set=controllers={discovery,refresh}"],
+    "overlays/installation": [
+        "--set=controllers={repository,component,discovery,refresh,installation}"
+    ],
+    "overlays/subresources": ["--set=subresources.enabled=true"],
+}
 
 
 class HelmError(Exception):

@@ -59,3 +59,16 @@ DiscoveryControllerCacheTooSmall:
   quiet:
     'discovery_controller_descriptor_cache_evictions_total{pod="a"}': "0+10x60"
     'discovery_controller_descriptor_cache_entries{pod="a"}': "2000x60"
+DiscoveryControllerAggregatedApiDown:
+  fires:
+    'aggregator_unavailable_apiservice{name="v1alpha1.subresources.discovery-controller.dev"}': "1x60"
+  quiet:
+    'aggregator_unavailable_apiservice{name="v1alpha1.subresources.discovery-controller.dev"}': "0x60"
+    'aggregator_unavailable_apiservice{name="v1beta1.metrics.k8s.io"}': "1x60"
+DiscoveryControllerCertificateExpiring:
+  # promtool's clock starts at 0, so these are 10 and 29 days away; 0 is "no certificate yet".
+  fires:
+    'discovery_controller_aggregated_certificate_expiry_timestamp_seconds{pod="a"}': "864000x60"
+  quiet:
+    'discovery_controller_aggregated_certificate_expiry_timestamp_seconds{pod="a"}': "2505600x60"
+    'discovery_controller_aggregated_certificate_expiry_timestamp_seconds{pod="b"}': "0x60"

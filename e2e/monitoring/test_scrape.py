@@ -7,7 +7,9 @@ from urllib.parse import urlencode
 import pytest
 
 from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.serving.bodies import API_VERSION
 from discovery_controller.testing import eventually, free_port
+from discovery_controller.testing.admin import documents_of
 from discovery_controller.testing.http import exchange
 from discovery_controller.testing.process import Process
 from e2e.harness import shop
@@ -21,14 +23,23 @@ VARIABLES = {"$namespace": "discovery-system", "$pod": ".*", "$__rate_interval":
 
 
 class Prometheus(Process):
-    def __init__(self, directory, target):
+    def __init__(self, directory, target, plane):
         self.port = free_port()
         labels = {"namespace": "discovery-system", "pod": "discovery-controller-0"}
         targets = [{"targets": [target], "labels": labels}]
+        api_server = {
+            "job_name": "apiserver",
+            "scheme": "https",
+            "authorization": {"credentials": plane.token},
+            "tls_config": {"ca_file": str(plane.ca_file)},
+            "scrape_interval": "5s",
+            "static_configs": [{"targets": [f"127.0.0.1:{plane.port}"]}],
+        }
+        ours = {"job_name": "discovery-controller", "static_configs": targets}
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(RULES)],
-            "scrape_configs": [{"job_name": "discovery-controller", "static_configs": targets}],
+            "scrape_configs": [ours, api_server],
         }
         (directory / "config.json").write_text(json.dumps(config))
         command = [
@@ -53,8 +64,22 @@ class Prometheus(Process):
 
 
 @pytest.fixture(scope="module")
-def controller(start_module_controller):
-    return start_module_controller("--leader-elect")
+def controller(cluster, start_module_controller):
+    """With everything on that has metrics."""
+    port = free_port()
+    [api_service] = documents_of(MANIFESTS / "components/subresources/api-service.yaml")
+    target = api_service["spec"]["service"]
+    service = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": target["name"], "namespace": target["namespace"]},
+        "spec": {"type": "ExternalName", "externalName": "localhost"},
+    }
+    target["port"] = port
+    applied = cluster.apply([api_service, service])
+    yield start_module_controller("--leader-elect", f"--subresource-bind-address=127.0.0.1:{port}")
+    for each in applied:
+        cluster.delete(each)
 
 
 @pytest.fixture(scope="module")
@@ -72,18 +97,20 @@ def work(cluster, registry):
             shop.when_reconciled(cluster, applied)
         [bad] = cluster.apply(shop.discovery("bad", mark="1 / 0"), namespace=namespace)
         shop.when_reconciled(cluster, bad, "ExtractFailed")
+        result = f"/apis/{API_VERSION}/namespaces/{namespace}/discoveries/good-{namespace}/result"
+        eventually(lambda: cluster.kubectl("get", "--raw", result, check=False).returncode == 0)
         return namespace
 
     return run
 
 
 @pytest.fixture(scope="module")
-def prometheus(controller, work, tmp_path_factory):
+def prometheus(cluster, controller, work, tmp_path_factory):
     work()
     target = f"127.0.0.1:{controller.metrics_port}"
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), target) as started:
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), target, cluster) as started:
         # A rate is a number only if something happened between two scrapes.
-        eventually(lambda: started.query("up == 1"))
+        eventually(lambda: len(started.query("up == 1")) == 2)
         work()
         yield started
 
@@ -110,11 +137,13 @@ def test_every_alert_reads_series_that_exist_and_is_quiet_on_a_healthy_controlle
     labels = {label for names in grouped for label in names.split(", ")}
     assert selectors
     for name, matchers in selectors:
-        series = prometheus.query(f'{name}{{job="discovery-controller"}}')
-        assert series, f"the controller has no {name}"
+        # Equality matchers must find something. The others pick out faults, and there are none.
+        exact = ", ".join(re.findall(r'\w+="[^"]*"', matchers))
+        series = prometheus.query(f"{name}{{{exact}}}")
+        assert series, f"there is no {name}{{{exact}}}"
         assert labels | set(re.findall(r'(\w+)[=!]~?"', matchers)) <= series[0]["metric"].keys()
     # How late the loop runs depends on the machine that runs this test.
-    assert prometheus.query(alert["expr"]) == [] or "EventLoop" in alert["alert"]
+    eventually(lambda: prometheus.query(alert["expr"]) == [] or "EventLoop" in alert["alert"])
 
 
 def test_no_label_names_an_object_a_component_or_a_registry(controller, work, registry):
@@ -126,6 +155,9 @@ def test_no_label_names_an_object_a_component_or_a_registry(controller, work, re
 
 def test_the_metrics_page_lists_every_family(prometheus, controller):
     page = (ROOT / "docs/metrics.md").read_text()
+    its_own_page = (ROOT / "docs/aggregated-api.md").read_text()
+    for short_name in re.findall(r"`(\w+)[`{]", its_own_page):
+        page += f"`discovery_controller_aggregated_{short_name}`"
     families = re.findall(r"^# TYPE (?!process_)(\w+)", controller.metrics().text, re.MULTILINE)
     assert len(families) > 30
     assert [name for name in families if f"`{name}`" not in page] == []

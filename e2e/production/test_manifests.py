@@ -17,6 +17,7 @@ from e2e.harness.manifests import (
     CHART,
     MANIFESTS,
     ROOT,
+    SAME_INSTALL,
     HelmError,
     container_of,
     flags_of,
@@ -33,6 +34,7 @@ EVERY_VALUE = {
     "watchLabelSelector": "shard in (a, b),!legacy",
     "allowedRegistries": ["*.acme.example", "registry.acme.example:5000"],
     "registryCA": {"configMap": "company-ca"},
+    "subresources": {"enabled": True},
     "extraArgs": ["--workers=16"],
     "env": [{"name": "NO_PROXY", "value": ".acme.example"}],
     "rbac": {"extraRules": [{"apiGroups": ["apps"], "resources": ["x"], "verbs": ["get"]}]},
@@ -114,14 +116,24 @@ def test_flags_ports_selectors_and_accounts_agree(name):
             selectors = [each["spec"]["selector"] for each in of_kind(documents, kind)]
             assert sum(selects(each["matchLabels"], deployment) for each in selectors) == 1
     assert len(leases) == len(deployments)
-    for service in of_kind(documents, "Service"):
-        assert any(selects(service["spec"]["selector"], each) for each in deployments)
+    services = {each["metadata"]["name"]: each["spec"] for each in of_kind(documents, "Service")}
+    for service in services.values():
+        selected = [each for each in deployments if selects(service["selector"], each)]
+        assert selected == deployments
+        named = [port["name"] for port in container_of(selected[0])["ports"]]
+        assert service["ports"][0]["targetPort"] in named
+    for api_service in of_kind(documents, "APIService"):
+        target = api_service["spec"]["service"]
+        [port] = services[target["name"]]["ports"]
+        assert port["port"] == target["port"]
+        assert flags.subresource_bind_address == f":{ports[port['targetPort']]}"
 
 
-def test_the_chart_and_kustomize_run_the_same_pod_of_this_version():
+@pytest.mark.parametrize("variant", SAME_INSTALL)
+def test_the_chart_and_kustomize_run_the_same_pod_of_this_version(variant):
     pods = []
-    for name in ("default", "chart"):
-        [deployment] = copy.deepcopy(of_kind(rendered(name), "Deployment"))
+    for documents in (rendered(variant), helm_template(*SAME_INSTALL[variant])):
+        [deployment] = copy.deepcopy(of_kind(documents, "Deployment"))
         container = container_of(deployment)
         container["args"] = Flags.parse(
             *flags_of(deployment), "--leader-election-id=discovery-controller"

@@ -6,7 +6,7 @@ import pytest
 
 from e2e.harness import shop
 from e2e.harness.cluster import SERVICE_ACCOUNT, SYSTEM_NAMESPACE, controller_kubeconfig, grant_to
-from e2e.harness.manifests import flags_of, helm_template, kustomize, of_kind
+from e2e.harness.manifests import SAME_INSTALL, flags_of, helm_template, kustomize, of_kind
 
 READS = {"get", "list", "watch"}
 DELIVERY, LIFECYCLE = "delivery.ocm.software", "lifecycle.discovery-controller.dev"
@@ -65,12 +65,13 @@ def test_the_default_install_writes_only_our_kinds_events_and_its_lease(cluster,
     }
 
 
-def test_the_chart_grants_what_kustomize_grants(cluster, namespace):
-    chart = account_with(cluster, "from-chart", helm_template())
-    for where in (namespace, SYSTEM_NAMESPACE):
-        assert rights(cluster, chart, where) == rights(
-            cluster, controller_kubeconfig(cluster), where
-        )
+@pytest.mark.parametrize("variant", SAME_INSTALL)
+def test_the_chart_grants_what_kustomize_grants(cluster, namespace, variant):
+    name = variant.removeprefix("overlays/")
+    ours = account_with(cluster, f"kustomize-{name}", kustomize(variant))
+    chart = account_with(cluster, f"chart-{name}", helm_template(*SAME_INSTALL[variant]))
+    for where in (namespace, SYSTEM_NAMESPACE, "kube-system"):
+        assert rights(cluster, chart, where) == rights(cluster, ours, where) != set()
 
 
 def test_a_release_for_one_namespace_works_with_no_right_elsewhere(

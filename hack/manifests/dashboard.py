@@ -41,6 +41,12 @@ def _suffixed(suffix: str, queries: dict[str, str]) -> dict[str, str]:
     return {f"{legend} {suffix}": query for legend, query in queries.items()}
 
 
+def _or_other(queries: dict[str, str]) -> dict[str, str]:
+    """Calls that were not routed, such as the API server's probes, have no `resource`."""
+    relabel = 'label_replace({}, "resource", "other", "resource", "")'
+    return {legend: relabel.format(query) for legend, query in queries.items()}
+
+
 _OURS = "discovery_controller"
 _RUNTIME = "controller_runtime"
 _CACHE = f"{_OURS}_descriptor_cache"
@@ -102,6 +108,25 @@ _ROWS = {
             "bytes",
             _by("max", f"{_CACHE}_bytes", "pod")
             | _suffixed("limit", _by("max", f"{_CACHE}_limit_bytes", "pod")),
+        ),
+    ],
+    "Aggregated API, if it is on": [
+        Panel(
+            "Calls",
+            "reqps",
+            _or_other(_rate(f"{_OURS}_aggregated_requests_total", "resource", "code")),
+        ),
+        Panel(
+            "Call duration",
+            "s",
+            _or_other(
+                _quantiles(f"{_OURS}_aggregated_request_duration_seconds", "resource", 50, 99)
+            ),
+        ),
+        Panel(
+            "Results kept for paging",
+            "bytes",
+            _by("max", f"{_OURS}_aggregated_results_bytes", "pod"),
         ),
     ],
     "Replicas": [

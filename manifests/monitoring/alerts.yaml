@@ -112,3 +112,22 @@ groups:
         annotations:
           summary: The descriptor cache of {{ $labels.pod }} is replaced over and over.
           description: Descriptors are downloaded again for each walk. Raise --resolver-cache-size.
+
+      # This series is the API server's, so the alert needs that scraped too.
+      - alert: DiscoveryControllerAggregatedApiDown
+        expr: max by (name) (aggregator_unavailable_apiservice{name="v1alpha1.subresources.discovery-controller.dev"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The API server cannot reach {{ $labels.name }}.
+          description: No namespace can finish deleting until a replica answers or the APIService is deleted.
+
+      - alert: DiscoveryControllerCertificateExpiring
+        expr: (discovery_controller_aggregated_certificate_expiry_timestamp_seconds{job="discovery-controller"} > 0) - time() < 14 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The serving certificate of {{ $labels.pod }} expires in {{ $value | humanizeDuration }}.
+          description: It should have been renewed with 30 days left. The log says why it was not.

@@ -3,12 +3,10 @@
 import asyncio
 from importlib.resources import files
 
-from rich import box
-from rich.table import Table
 from rich.text import Text
 
 from discovery_controller.cli.demo.catalog import sample_catalog
-from discovery_controller.cli.demo.stage import NAMESPACE, Json, Stage, ready_condition
+from discovery_controller.cli.demo.stage import NAMESPACE, Stage, ready_condition
 from discovery_controller.ocm.publish import publish
 
 
@@ -28,17 +26,4 @@ class Discoveries:
                 stage.console.print(headline)
                 continue
             question = stored["metadata"]["annotations"]["kubernetes.io/description"]
-            stage.console.print()
-            stage.console.print(headline)
-            stage.console.print(Text(question, "italic"))
-            stage.console.print(_table(stored["status"]["extracted"]))
-
-
-def _table(records: list[Json]) -> Table:
-    columns = sorted({key for record in records for key in record})
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for record in records:
-        table.add_row(*(Text(str(record.get(column, ""))) for column in columns))
-    return table
+            stage.print_records(headline, question, stored["status"]["extracted"])

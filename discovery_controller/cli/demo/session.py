@@ -16,6 +16,7 @@ from discovery_controller.api import Component, Discovery, RefreshRequest, Repos
 from discovery_controller.cli.demo.catalog import ROOT
 from discovery_controller.cli.demo.discoveries import Discoveries
 from discovery_controller.cli.demo.stage import Part, Stage
+from discovery_controller.cli.demo.subresources import RESULT_PATH, Subresources
 from discovery_controller.formats.yaml import dump_yaml, load_yaml
 from discovery_controller.runtime.crd import crd_for
 from discovery_controller.testing import ControlPlane, Registry, SetupError, free_port
@@ -31,7 +32,7 @@ _KUBECONFIG_HEADER = b"# Written by discovery-controller demo, and valid while i
 
 
 def run_demo(*, keep: bool, directory: Path | None) -> None:
-    parts: list[Part] = [Discoveries()]
+    parts: list[Part] = [Discoveries(), Subresources()]
     with _exit_on_signals(), ExitStack() as stack:
         if directory is None:
             directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="demo-")))
@@ -122,6 +123,7 @@ The demo stays up until Ctrl-C. In another terminal:
 
   export KUBECONFIG={shlex.quote(str(kubeconfig))}
   {kubectl} get discoveries
+  {kubectl} get --raw {RESULT_PATH}
   discovery-controller tree {stage.registry.url}//{ROOT}:1.1.0
   curl {metrics_url}
   tail -f {shlex.quote(str(kubeconfig.with_name("controller.log")))}""",

@@ -1,19 +1,28 @@
 """What the parts of the demo share."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import click
+from rich import box
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
-from discovery_controller.testing import ControlPlane, Registry
+from discovery_controller.testing import ControlPlane, Registry, RequestError
 from discovery_controller.testing.process import Process
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 NAMESPACE = "default"
 _PATIENCE_SECONDS = 90
+
+
+class NotYet(Exception):
+    """Says what is still being waited for."""
 
 
 @dataclass(slots=True)
@@ -32,25 +41,46 @@ class Stage:
                 f"the controller exited with code {code}:\n{self.controller.log_tail()}"
             )
 
+    def print_records(self, headline: Text, question: str, records: list[Json]) -> None:
+        columns = sorted({key for record in records for key in record})
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        for column in columns:
+            table.add_column(column, overflow="fold")
+        for record in records:
+            table.add_row(*(Text(str(record.get(column, ""))) for column in columns))
+        for line in (Text(), headline, Text(question, "italic"), table):
+            self.console.print(line)
+
     def when_ready(self, applied: Json) -> Json:
         """The object once it is Ready at its current generation."""
+
+        def ready() -> Json:
+            stored = self.read(applied)
+            condition = ready_condition(stored)
+            current = condition.get("observedGeneration") == stored["metadata"]["generation"]
+            if not current or condition["status"] != "True":
+                cause = condition.get("message", "it has no status")
+                raise NotYet(f"{stored['kind']} {stored['metadata']['name']} is not Ready: {cause}")
+            return stored
+
+        return self.wait_for(ready)
+
+    def read(self, applied: Json) -> Json:
         name = applied["metadata"]["name"]
+        path = self.plane.path(applied["apiVersion"], applied["kind"], name, namespace=NAMESPACE)
+        stored: Json = self.plane.request("GET", path)
+        return stored
+
+    def wait_for(self, attempt: Callable[[], T]) -> T:
+        """Repeats `attempt` while it raises `NotYet` or the API server refuses it."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             self.check_controller()
-            stored = self.plane.get(
-                applied["apiVersion"], applied["kind"], name, namespace=NAMESPACE
-            )
-            ready = ready_condition(stored or {})
-            if (
-                stored
-                and ready.get("status") == "True"
-                and ready.get("observedGeneration") == stored["metadata"]["generation"]
-            ):
-                return stored
-            if time.monotonic() > deadline:
-                cause = ready.get("message", "it has no status")
-                raise click.ClickException(f"{applied['kind']} {name} is not Ready: {cause}")
+            try:
+                return attempt()
+            except (NotYet, RequestError) as error:
+                if time.monotonic() > deadline:
+                    raise click.ClickException(str(error)) from None
             time.sleep(0.05)
 
 
