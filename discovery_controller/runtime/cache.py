@@ -29,6 +29,10 @@ class Cache:
 
     def get(self, kind: type[ObjectT], key: Key) -> ObjectT | None:
         """None if absent. Raises InvalidObject if it does not fit the model."""
+        if key.namespace and not kind.resource_type.namespaced:
+            raise ValueError(f'{kind.__name__} is cluster-scoped: use Key("", name)')
+        if not key.namespace and kind.resource_type.namespaced:
+            raise ValueError(f"{kind.__name__} {key.name!r} needs a namespace")
         entry = self._informer(kind, key.namespace).store.entries.get(key)
         return None if entry is None else entry.read(kind)
 

@@ -1,12 +1,12 @@
 """Where the API server is and who we are to it, from a kubeconfig or the Pod's service account."""
 
 import base64
-import binascii
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.resource import Json
@@ -89,11 +89,30 @@ class _Section:
         value = self.text(name)
         return self.file.parent / value if value else None
 
+    def items(self, name: str) -> list[Any]:
+        value = self.values.get(name) or []
+        if not isinstance(value, list):
+            raise ConfigurationError(f"{self.file}: {name} must be a list")
+        return value
+
+    def url(self, name: str, default_scheme: str) -> str | None:
+        """No message quotes the URL, which may hold a password."""
+        if (url := self.text(name)) is None:
+            return None
+        url = url.strip() if "://" in url else f"{default_scheme}://{url.strip()}"
+        try:
+            parts = urlsplit(url)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return url
+        except ValueError:
+            pass
+        raise ConfigurationError(f"{self.file}: {name} is not an http or https URL")
+
     def material(self, name: str) -> Material:
         if encoded := self.text(f"{name}-data"):
             try:
-                return base64.b64decode(encoded)
-            except binascii.Error as error:
+                return base64.b64decode("".join(encoded.split()), validate=True)
+            except ValueError as error:
                 raise ConfigurationError(f"{self.file}: {name}-data is not base64") from error
         return self.path(name)
 
@@ -134,20 +153,24 @@ def _from_files(paths: Sequence[Path], context_name: str | None) -> ClusterConfi
     cluster = _find(files, "cluster", context.text("cluster"))
     user_name = context.text("user")
     user = _find(files, "user", user_name) if user_name else _Section({}, context.file)
-    server = cluster.text("server")
+    server = cluster.url("server", "https")
     if server is None:
         raise ConfigurationError(f"{cluster.file}: the cluster of {context_name!r} has no server")
+    if urlsplit(server).username is not None:
+        raise ConfigurationError(f"{cluster.file}: server may not hold a user or password")
+    if not isinstance(user.values.get("auth-provider") or {}, dict):
+        raise ConfigurationError(f"{user.file}: auth-provider must be a mapping")
     for unsupported in ("as-uid", "as-user-extra"):
         if user.values.get(unsupported):
             raise ConfigurationError(f"{user.file}: {unsupported} is not supported; remove it")
     username = user.text("username")
     return ClusterConfig(
-        server=server if "://" in server else f"https://{server}",
+        server=server,
         namespace=context.text("namespace") or "default",
         certificate_authority=cluster.material("certificate-authority"),
         insecure_skip_tls_verify=cluster.values.get("insecure-skip-tls-verify") is True,
         tls_server_name=cluster.text("tls-server-name"),
-        proxy_url=cluster.text("proxy-url"),
+        proxy_url=cluster.url("proxy-url", "http"),
         token=user.text("token"),
         token_file=user.path("tokenFile"),
         basic_auth=(username, user.text("password") or "") if username else None,
@@ -156,7 +179,7 @@ def _from_files(paths: Sequence[Path], context_name: str | None) -> ClusterConfi
         exec_plugin=_exec_plugin(user),
         auth_provider=user.values.get("auth-provider"),
         impersonate_user=user.text("as"),
-        impersonate_groups=tuple(user.values.get("as-groups") or ()),
+        impersonate_groups=tuple(map(str, user.items("as-groups"))),
     )
 
 
@@ -166,5 +189,9 @@ def _exec_plugin(user: _Section) -> Json | None:
         return None
     if not isinstance(plugin, dict) or not plugin.get("command"):
         raise ConfigurationError(f"{user.file}: exec needs a command")
+    section = _Section(plugin, user.file)
+    section.items("args")
+    if not all(isinstance(e, dict) and {"name", "value"} <= e.keys() for e in section.items("env")):
+        raise ConfigurationError(f"{user.file}: each env entry of exec needs a name and a value")
     command = str(plugin["command"])
     return {**plugin, "command": str(user.file.parent / command) if os.sep in command else command}

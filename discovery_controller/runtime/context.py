@@ -81,5 +81,8 @@ class Context(Generic[StatusT]):
 
     def _status_writer(self) -> StatusWriter:
         if self._writer is None:
-            raise ConfigurationError(f"the kind of controller {self._controller} has no Status")
+            raise ConfigurationError(
+                f"controller {self._controller} has no status to write: its kind needs a "
+                "`status` field of a Status subclass, not optional and not projected away"
+            )
         return self._writer

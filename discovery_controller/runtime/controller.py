@@ -1,5 +1,6 @@
 """Declares a controller: the kind it reconciles, what wakes it, and the rights it needs."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,13 +9,14 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from discovery_controller.runtime.backoff import Backoff
 from discovery_controller.runtime.conditions import Report, report_kstatus
 from discovery_controller.runtime.context import Context
-from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.errors import ConfigurationError, require_timedelta
 from discovery_controller.runtime.predicates import Predicate
 from discovery_controller.runtime.rbac import READ_VERBS, Permission
 from discovery_controller.runtime.resource import (
     Key,
     Object,
     ObjectT,
+    Resource,
     ResourceType,
     Status,
     StatusT,
@@ -162,6 +164,9 @@ class Builder(Generic[ObjectT]):
 
         The finalizer is removed when `cleanup` returns `Result.done()`.
         """
+        if self._finalizer is not None:
+            raise ConfigurationError(f"controller {self._name} can have only one finalizer")
+        _check_signature(cleanup)
         self._finalizer = (name, cleanup)
         return self.needs(self._primary.kind, "patch")
 
@@ -188,6 +193,22 @@ class Builder(Generic[ObjectT]):
         """
         if workers < 1:
             raise ConfigurationError(f"controller {self._name} needs at least one worker")
+        _check_signature(reconcile)
+        _check_model(self._primary.kind)
+        require_timedelta("timeout", timeout)
+        if report and has_status(self._primary.kind) and self._primary.projection.metadata_only:
+            raise ConfigurationError(
+                f"controller {self._name} caches no status to report in: pass report=None"
+            )
+        scopes: dict[ResourceType, tuple[Projection, str | None]] = {}
+        for watch in self._watches:
+            # Woken by one informer and reading another that lags, a reconcile would miss a change.
+            scope = watch.projection, watch.label_selector
+            if scopes.setdefault(watch.kind.resource_type, scope) != scope:
+                raise ConfigurationError(
+                    f"controller {self._name} watches {watch.kind.__name__} in two ways: give "
+                    "both the same label_selector and projection, and filter with `when`"
+                )
         watched = {watch.kind.resource_type for watch in (self._primary, *self._watches)}
         for index in self._indexes:
             if index.kind.resource_type not in watched:
@@ -223,6 +244,30 @@ def has_status(kind: type[Object]) -> bool:
     field = kind.model_fields.get("status")
     annotation = None if field is None else field.annotation
     return isinstance(annotation, type) and issubclass(annotation, Status)
+
+
+def _check_signature(function: Reconcile[Any, Any]) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None, None)
+    except TypeError:
+        name = getattr(function, "__name__", repr(function))
+        raise ConfigurationError(f"{name} must take (obj, ctx)") from None
+
+
+def _check_model(kind: type[Object]) -> None:
+    if not issubclass(kind, Resource):
+        return
+    status: Any = kind.model_fields["status"].annotation
+    if isinstance(status, TypeVar):
+        raise ConfigurationError(
+            f"{kind.__name__} must derive from Resource[Spec, Status], or from Object with "
+            "only the fields that it has"
+        )
+    for name, field in getattr(status, "model_fields", {}).items():
+        if field.is_required():
+            raise ConfigurationError(
+                f"{status.__name__}.{name} needs a default: a new object has no status yet"
+            )
 
 
 def _all_of(when: When[Any]) -> tuple[Predicate[Any], ...]:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import orjson
 
+from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.text import decode_text
 from discovery_controller.runtime.cluster_config import ClusterConfig, Material
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.resource import Json
@@ -68,7 +70,7 @@ class Credentials:
             issued = {"token": await _provider_token(config.server, config.auth_provider)}
         try:
             authorization, tls = await asyncio.to_thread(self._assemble, issued)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, FormatError) as error:
             raise ConfigurationError(
                 f"cannot load the credentials for {config.server}: {error}"
             ) from error
@@ -84,8 +86,13 @@ class Credentials:
         # Connections are pooled by context, so an unchanged one must stay the same object.
         if self._tls is None or self._tls[0] != pems:
             self._tls = (pems, _tls_context(pems, verify=not config.insecure_skip_tls_verify))
-        from_file = config.token_file.read_text().strip() if config.token_file else None
+        from_file = (
+            decode_text(config.token_file.read_bytes()).strip() if config.token_file else None
+        )
         if token := issued.get("token") or from_file or config.token:
+            token = str(token).strip()
+            if not (token.isascii() and token.isprintable()):
+                raise ValueError("the token is not one line of ASCII")
             return f"Bearer {token}", self._tls[1]
         if config.basic_auth:
             pair = base64.b64encode(":".join(config.basic_auth).encode()).decode()

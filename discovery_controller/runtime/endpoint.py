@@ -1,8 +1,9 @@
 """The verbs of one resource type, on plain JSON objects."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 from urllib.parse import quote
 
 import orjson
@@ -20,6 +21,9 @@ _PATCH_TYPES = {
     "strategic": "application/strategic-merge-patch+json",
 }
 _LIST_RESTARTS = 3
+# orjson reads 1,024 levels and writes 255; the API server stores 10,000.
+_KEPT_DEPTH = 300
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 PatchType = Literal["merge", "json", "strategic"]
 Propagation = Literal["Background", "Foreground", "Orphan"]
@@ -55,6 +59,10 @@ class Caller:
 def key_of(document: Json) -> Key:
     metadata = document.get("metadata") or {}
     return Key(metadata.get("namespace") or "", metadata.get("name") or "")
+
+
+def has_metadata(document: object) -> TypeGuard[Json]:
+    return isinstance(document, dict) and isinstance(document.get("metadata"), dict)
 
 
 def _segment(text: str) -> str:
@@ -117,7 +125,9 @@ class Endpoint:
         params["limit"] = str(page_size)
         while True:
             page = await self._call("GET", path, params=params, accept=accept)
-            page["items"] = page.get("items") or []
+            items = page["items"] = page.get("items") or []
+            if not (isinstance(items, list) and all(map(has_metadata, (page, *items)))):
+                raise ConnectionFailed("the answer is not a list: is this an API server?")
             for item in page["items"]:
                 # The items of built-in lists come without these.
                 item["apiVersion"], item["kind"] = served.api_version, served.kind
@@ -275,9 +285,30 @@ class Endpoint:
 
 def decode_answer(body: bytes) -> Json:
     try:
-        answer = orjson.loads(body) if body else {}
+        try:
+            answer = orjson.loads(body) if body else {}
+        except ValueError:
+            answer = orjson.loads(_without_depths(body))
     except ValueError:
         answer = None
     if not isinstance(answer, dict):
         raise ConnectionFailed("the answer is not a JSON object: is this an API server?")
     return answer
+
+
+def _without_depths(body: bytes) -> bytes:
+    """`body` with null for what is nested too deeply, so that one object cannot stop a list.
+
+    What is left of that object is still too deep to be cached or written back.
+    """
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(body):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _KEPT_DEPTH:
+                kept.append(body[start : token.start()])
+        elif token[0] in (b"]", b"}"):
+            if depth == _KEPT_DEPTH:
+                start = token.end()
+            depth -= 1
+    return b"null".join([*kept, body[start:]])

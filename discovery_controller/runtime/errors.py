@@ -23,6 +23,11 @@ class ConfigurationError(ControllerError):
     """The program, its flags or its kubeconfig are wrong."""
 
 
+def require_timedelta(name: str, value: object) -> None:
+    if value is not None and not isinstance(value, timedelta):
+        raise ConfigurationError(f"{name} must be a timedelta, not {value!r}")
+
+
 class ConnectionFailed(ControllerError):
     """The API server gave no answer. A write may or may not have happened."""
 
@@ -108,6 +113,7 @@ class ReconcileError(ControllerError):
     retry_after: timedelta | None
 
     def __init__(self, reason: str, message: str, *, retry_after: timedelta | None = None) -> None:
+        require_timedelta("retry_after", retry_after)
         super().__init__(message)
         self.reason = reason
         self.message = message

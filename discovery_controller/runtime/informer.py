@@ -74,7 +74,7 @@ class Informer:
         self._reached(entry)
         self._deliver(Delta(entry, None))
 
-    async def replace(self, entries: Iterable[Entry]) -> None:
+    async def replace(self, entries: Iterable[Entry], resource_version: str) -> None:
         before = self.store.replace(entries)
         after = self.store.entries
         first = not self.synced.is_set()
@@ -82,7 +82,7 @@ class Informer:
         for key, entry in after.items():
             deltas.extend(_deltas(before.get(key), entry, background=first))
         # Not a maximum with the old value: after an etcd restore, versions go back.
-        self._newest_version = max((_number(e.resource_version) for e in after.values()), default=0)
+        self._newest_version = _number(resource_version)
         for key in list(self._waiters):
             self._wake(key)
         await self._deliver_all(deltas)

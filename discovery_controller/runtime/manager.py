@@ -101,6 +101,8 @@ class Manager:
 
     def add(self, controller: Controller) -> None:
         self._refuse_if_started()
+        if not isinstance(controller, Controller):
+            raise ConfigurationError("not a Controller: end the declaration with .build(reconcile)")
         if controller.name in self._workers:
             raise ConfigurationError(f"two controllers are named {controller.name}: pass name=")
         self._workers[controller.name] = Workers(controller, self._informers.of, self._metrics)

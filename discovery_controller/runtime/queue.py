@@ -8,6 +8,7 @@ neither pending, held nor failing leaves nothing behind.
 import asyncio
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import partial
 
 from discovery_controller.runtime.backoff import Backoff, TokenBuckets
 from discovery_controller.runtime.metrics import Metrics
@@ -26,7 +27,11 @@ class _Pending:
 
 
 class WorkQueue:
-    def __init__(self, name: str, backoff: Backoff, metrics: Metrics) -> None:
+    def __init__(
+        self, name: str, backoff: Backoff, metrics: Metrics, *, standby: bool = False
+    ) -> None:
+        # A standby collects keys for a takeover. They are no backlog, and metrics leave them out.
+        self.standby = standby
         self._backoff = backoff
         self._buckets = TokenBuckets(backoff.rate, backoff.burst) if backoff.rate else None
         self._pending: dict[Key, _Pending] = {}
@@ -44,7 +49,9 @@ class WorkQueue:
         self._queue_time = metrics.queue_time.labels(name, name)
         self._work_time = metrics.work_time.labels(name, name)
         for priority, keys in self._runnable.items():
-            metrics.depth.labels(name, name, str(priority)).set_function(keys.__len__)
+            metrics.depth.labels(name, name, str(priority)).set_function(
+                partial(self._backlog, keys)
+            )
         metrics.unfinished.labels(name, name).set_function(lambda: sum(self._ages()))
         metrics.longest.labels(name, name).set_function(lambda: max(self._ages(), default=0))
 
@@ -102,6 +109,17 @@ class WorkQueue:
         """Reset the key's failure count."""
         self._failures.pop(key, None)
 
+    def discard(self, key: Key) -> None:
+        """Drop a key that a standby has collected."""
+        if (pending := self._pending.pop(key, None)) is not None:
+            del self._runnable[pending.priority][key]
+
+    def take_over(self) -> None:
+        """End the standby. The collected keys count as due from now."""
+        self.standby, now = False, asyncio.get_running_loop().time()
+        for pending in self._pending.values():
+            pending.due_at = now
+
     async def wait(self) -> None:
         """Returns once `take` has a key to give."""
         while not self.depth:
@@ -136,6 +154,9 @@ class WorkQueue:
         if key not in self._held_since:
             self._runnable[pending.priority][key] = None
             self._has_runnable.set()
+
+    def _backlog(self, keys: OrderedDict[Key, None]) -> int:
+        return 0 if self.standby else len(keys)
 
     def _bucket_of(self, key: Key) -> str:
         return key.namespace if self._backoff.per_namespace else ""

@@ -1,6 +1,7 @@
 """One reconcile of one object: finalizer, the author's function, conditions, status write."""
 
 import asyncio
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from prometheus_client import Counter
 from discovery_controller.runtime.context import Context
 from discovery_controller.runtime.controller import Controller, Reconcile
 from discovery_controller.runtime.errors import (
+    ConfigurationError,
     Conflict,
     ControllerError,
     LeadershipLost,
@@ -77,12 +79,15 @@ class Reconciliation:
         deadline = asyncio.timeout(None if limit is None else limit.total_seconds())
         try:
             async with deadline:
-                result = await function(self.obj, self.ctx)
+                result = await self._invoke(function)
             if not isinstance(result, Result):
                 raise TypeError(f"a reconciler must return a Result, not {result!r}")
         except ReconcileError as error:
             return error
-        except Conflict:
+        except Conflict as error:
+            # These two do not pass by themselves, and would be retried for ever without a trace.
+            if error.reason == "AlreadyExists" or error.has_cause("FieldManagerConflict"):
+                return ReconcileError("ReconcileFailed", str(error))
             return _CONFLICT
         except LeadershipLost:
             raise
@@ -100,6 +105,19 @@ class Reconciliation:
                 return ReconcileError("ReconcileTimeout", f"the reconcile took over {limit}")
             return self._panic(f"{type(error).__name__}: {error}")
         return result
+
+    async def _invoke(self, function: Reconcile[Any, Any]) -> object:
+        running = function(self.obj, self.ctx)
+        if not inspect.isawaitable(running):
+            raise ConfigurationError("a reconciler must be an `async def`")
+        try:
+            return await running
+        except ExceptionGroup as group:
+            # From a TaskGroup. Its first failure is the cause, and decides about the retry.
+            first: Exception = group
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            raise first from first.__cause__
 
     def _panic(self, message: str) -> ReconcileError:
         self.panics.inc()

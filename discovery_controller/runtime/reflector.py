@@ -19,6 +19,7 @@ from discovery_controller.runtime.endpoint import (
     Endpoint,
     collection_path,
     decode_answer,
+    has_metadata,
 )
 from discovery_controller.runtime.errors import (
     ApiError,
@@ -57,7 +58,7 @@ class Scope:
 
 class Sink(Protocol):
     def prepare(self, document: Json) -> Entry: ...
-    async def replace(self, entries: Iterable[Entry]) -> None: ...
+    async def replace(self, entries: Iterable[Entry], resource_version: str) -> None: ...
     def update(self, entry: Entry) -> None: ...
     def delete(self, entry: Entry) -> None: ...
     def set_failure(self, failure: ControllerError | None) -> None: ...
@@ -148,10 +149,10 @@ class Reflector:
             page_size=scope.projection.page_size,
         ):
             entries.extend(map(self._sink.prepare, page.pop("items")))
-        await self._synced(entries, page["metadata"]["resourceVersion"])
+        await self._synced(entries, page["metadata"].get("resourceVersion", ""))
 
     async def _synced(self, entries: Iterable[Entry], resource_version: str) -> None:
-        await self._sink.replace(entries)
+        await self._sink.replace(entries, resource_version)
         self._resource_version = resource_version
         self._sink.set_failure(None)
 
@@ -207,9 +208,7 @@ async def _decode_events(chunks: AsyncIterator[bytes]) -> _Events:
             type_, document = event.get("type", ""), event.get("object")
             if isinstance(document, dict) and type_ == "ERROR":
                 raise api_error(document.get("code", 500), document, "the watch failed")
-            if not isinstance(document, dict) or "resourceVersion" not in document.get(
-                "metadata", ()
-            ):
+            if not has_metadata(document) or "resourceVersion" not in document["metadata"]:
                 raise ConnectionFailed("the watch sent something that is not an event")
             yield type_, document
         # Reading buffered data never suspends, so a burst would keep the loop to itself.

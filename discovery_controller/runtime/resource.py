@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
 from discovery_controller.runtime.errors import ConfigurationError, InvalidObject
@@ -112,6 +112,17 @@ class Condition(Model):
     """When `status` last changed."""
 
 
+_UNSTATED = {"reason": "Unspecified", "lastTransitionTime": "1970-01-01T00:00:00Z"}
+
+
+def _completed(condition: object) -> object:
+    if not isinstance(condition, dict) or "last_transition_time" in condition:
+        return condition
+    return condition | {
+        name: filler for name, filler in _UNSTATED.items() if not condition.get(name)
+    }
+
+
 class Status(Model):
     """Base of every status."""
 
@@ -123,6 +134,12 @@ class Status(Model):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """The object's state, one entry for each type."""
+
+    @field_validator("conditions", mode="before")
+    @classmethod
+    def _accept_older_conditions(cls, conditions: object) -> object:
+        # Those of built-in kinds such as Pod may lack a reason or a time.
+        return list(map(_completed, conditions)) if isinstance(conditions, list) else conditions
 
     def condition(self, type: str) -> Condition | None:
         return next((found for found in self.conditions if found.type == type), None)
@@ -163,9 +180,18 @@ class Object(Model):
         super().__init_subclass__(**kwargs)
         if api_version is not None:
             group, _, version = api_version.rpartition("/")
+            if not version or "." in version:
+                raise ConfigurationError(
+                    f"the api_version of {cls.__name__} must be group/version, as in web.example/v1"
+                )
             kind = kind or cls.__name__
             plural = plural or _plural_of(kind)
             cls.resource_type = ResourceType(group, version, kind, plural, namespaced)
+        elif kind or plural or not namespaced:
+            raise ConfigurationError(
+                f"{cls.__name__} can set kind, plural and namespaced only together with "
+                "`api_version=`"
+            )
 
     @classmethod
     def from_json(cls, document: Json | bytes) -> Self:
@@ -193,7 +219,7 @@ class Object(Model):
         """The wire form, with `apiVersion` and `kind`, and only the metadata that is set."""
         body = super().to_json()
         body["metadata"] = {name: value for name, value in body["metadata"].items() if value}
-        served = self.resource_type
+        served = resource_type_of(type(self))
         return {"apiVersion": served.api_version, "kind": served.kind, **body}
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
+from discovery_controller.runtime.errors import require_timedelta
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -13,6 +15,9 @@ class Result:
     reason: str
     message: str
     requeue_after: timedelta | None
+
+    def __post_init__(self) -> None:
+        require_timedelta("requeue_after", self.requeue_after)
 
     @classmethod
     def done(

@@ -23,11 +23,12 @@ class Slot:
         self._slots = slots
         self._held = False
         self._waits = 0
+        self._ended = False
 
     async def acquire(self) -> None:
         await self._slots._free.acquire()
-        if self._held:
-            # Another task of the same reconcile got there first.
+        if self._held or self._ended:
+            # Another task of the same reconcile got there first, or this one has outlived it.
             self._slots._free.release()
         else:
             self._held = True
@@ -38,6 +39,10 @@ class Slot:
             self._held = False
             self._slots.in_use -= 1
             self._slots._free.release()
+
+    def end(self) -> None:
+        self._ended = True
+        self.release()
 
     @asynccontextmanager
     async def given_up(self) -> AsyncIterator[None]:

@@ -11,7 +11,7 @@ from discovery_controller.runtime.controller import Watch
 from discovery_controller.runtime.errors import InvalidObject
 from discovery_controller.runtime.informer import Delta, Informer
 from discovery_controller.runtime.predicates import Change
-from discovery_controller.runtime.queue import BACKGROUND, CHANGE, WorkQueue
+from discovery_controller.runtime.queue import BACKGROUND, CHANGE
 from discovery_controller.runtime.resource import Key, ResourceType
 from discovery_controller.runtime.store import Entry, Index
 
@@ -42,7 +42,13 @@ def _controller_owner(entry: Entry, owner: ResourceType) -> Iterable[Key]:
             yield Key(entry.key.namespace if owner.namespaced else "", reference["name"])
 
 
-def handler_for(watch: Watch, keys_of: Mapper, queue: WorkQueue) -> Callable[[Delta], None]:
+def priority_of(delta: Delta) -> int:
+    return BACKGROUND if delta.background else CHANGE
+
+
+def handler_for(
+    watch: Watch, keys_of: Mapper, enqueue: Callable[[Key, Delta], None]
+) -> Callable[[Delta], None]:
     kind = watch.kind
 
     def passes(delta: Delta) -> bool:
@@ -59,7 +65,6 @@ def handler_for(watch: Watch, keys_of: Mapper, queue: WorkQueue) -> Callable[[De
     def handle(delta: Delta) -> None:
         if watch.predicates and not passes(delta):
             return
-        priority = BACKGROUND if delta.background else CHANGE
         for entry in (delta.new,) if delta.old is delta.new else (delta.old, delta.new):
             if entry is None:
                 continue
@@ -67,7 +72,7 @@ def handler_for(watch: Watch, keys_of: Mapper, queue: WorkQueue) -> Callable[[De
                 for key in keys_of(entry):
                     if not isinstance(key, Key):
                         raise TypeError(f"enqueue must give Key values, not {key!r}")
-                    queue.add(key, priority=priority)
+                    enqueue(key, delta)
             except InvalidObject as error:
                 _log.warning("event not mapped", error=str(error))
             except Exception:

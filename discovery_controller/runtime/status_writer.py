@@ -6,6 +6,8 @@ patch, because the server strips nulls from those.
 
 from typing import Any
 
+import orjson
+
 from discovery_controller.runtime.endpoint import Endpoint
 from discovery_controller.runtime.errors import Conflict
 from discovery_controller.runtime.resource import Json, Object, Status
@@ -13,12 +15,21 @@ from discovery_controller.runtime.store import Entry, Projection
 
 _ATTEMPTS = 4
 REMOVE: Any = object()
+# Defaults of our own, which say nothing in the status of a kind that another controller owns.
+_UNSET = {"observedGeneration": -1, "conditions": []}
 
 
 class StatusWriter:
     def __init__(
-        self, endpoint: Endpoint, projection: Projection, entry: Entry, obj: Object
+        self,
+        endpoint: Endpoint,
+        projection: Projection,
+        entry: Entry,
+        obj: Object,
+        sent: list[tuple[str, str]],
     ) -> None:
+        """`sent` is given the resourceVersions before and after each write."""
+        self._sent = sent
         self._obj: Any = obj
         self.direct_fields: Json = {}
         self._endpoint = endpoint
@@ -56,9 +67,10 @@ class StatusWriter:
 
     def _changes(self, current: Json, stored: Json) -> Json:
         changes = {
-            name: value
+            name: _merged(stored.get(name), self._written.get(name), value)
             for name, value in current.items()
-            if name not in stored or value != self._written.get(name)
+            if value != self._written.get(name)
+            or (name not in stored and value != _UNSET.get(name))
         }
         changes |= {n: REMOVE for n in self._written if n not in current and n in stored}
         return changes | self.direct_fields
@@ -79,18 +91,44 @@ class StatusWriter:
             except Conflict:
                 # An edit to the spec or the metadata is no reason to lose this status.
                 live = self._projection.apply(await self._endpoint.get(key))
-                same = live["metadata"].get("uid") == metadata.uid and live.get("status") == stored
+                same = live["metadata"].get("uid") == metadata.uid and live.get(
+                    "status"
+                ) == self._as_cached(stored)
                 if not (same and attempts_left):
                     raise
                 self._adopt(live["metadata"])
             else:
+                self._sent.append(
+                    (metadata.resource_version, answer["metadata"]["resourceVersion"])
+                )
                 self._adopt(answer["metadata"])
                 return
+
+    def _as_cached(self, status: Json | None) -> object:
+        if not self._own_changes:
+            return status
+        document = orjson.loads(orjson.dumps(self._entry.json() | {"status": status}))
+        return self._projection.apply(document).get("status")
 
     def _adopt(self, live: Json) -> None:
         # The two go together: a later finalizer write trusts the list as of this version.
         self._metadata.resource_version = live["resourceVersion"]
         self._metadata.finalizers = live.get("finalizers") or []
+
+
+def _merged(stored: Any, before: Any, after: Any) -> Any:
+    """`after`, with what `stored` holds beyond the model, which read it as `before`."""
+    values = (stored, before, after)
+    if all(isinstance(value, dict) for value in values):
+        unknown = {name: value for name, value in stored.items() if name not in before}
+        return unknown | {n: _merged(stored.get(n), before.get(n), v) for n, v in after.items()}
+    if all(isinstance(value, list) for value in values) and len(stored) == len(before):
+        # Items have no identity, so only those left unchanged can be recognised.
+        originals: dict[bytes, list[Any]] = {}
+        for read, original in zip(reversed(before), reversed(stored), strict=True):
+            originals.setdefault(orjson.dumps(read), []).append(original)
+        return [(originals.get(orjson.dumps(item)) or [item]).pop() for item in after]
+    return after
 
 
 def _operations(changes: Json, *, exists: bool) -> list[Json]:

@@ -33,7 +33,14 @@ class Projection:
 
     def apply(self, document: Json) -> Json:
         document["metadata"].pop("managedFields", None)
-        return self.transform(document) if self.transform else document
+        if self.transform is None:
+            return document
+        has_status = "status" in document
+        document = self.transform(document)
+        if has_status:
+            # A status that looks absent would be replaced whole by the next status write.
+            document.setdefault("status", {})
+        return document
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +89,9 @@ class Entry:
 
     def read(self, kind: type[ObjectT]) -> ObjectT:
         if not self.readable:
-            raise InvalidObject(f"{self.key} made the cache's transform fail")
+            raise InvalidObject(
+                f"{self.key} is nested too deeply, or made the cache's transform fail"
+            )
         try:
             return kind.from_json(self.data)
         except InvalidObject as error:

@@ -260,6 +260,8 @@ def _refusal(request: Request, code: int, body: bytes) -> ApiError:
     if not isinstance(status, dict) or status.get("kind") != "Status":
         status = {}
     said = " ".join(body[:200].decode(errors="replace").split())
+    if code == 404:
+        said += "; is the CRD installed, with this group, version and plural?"
     return api_error(code, status, f"{request.method} {request.path}: {said or 'refused'}")
 
 

@@ -7,13 +7,14 @@ one never acts on state older than its own.
 import asyncio
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import structlog
 
 from discovery_controller.runtime.cache import Cache
 from discovery_controller.runtime.client import client_for
 from discovery_controller.runtime.context import Context
-from discovery_controller.runtime.controller import Controller, Watch
+from discovery_controller.runtime.controller import Controller, Watch, has_status
 from discovery_controller.runtime.endpoint import Caller, Endpoint, Write
 from discovery_controller.runtime.errors import (
     ControllerError,
@@ -23,14 +24,14 @@ from discovery_controller.runtime.errors import (
     TerminalError,
 )
 from discovery_controller.runtime.events import Events, Recorder, Subject
-from discovery_controller.runtime.informer import Informer
+from discovery_controller.runtime.informer import Delta, Informer
 from discovery_controller.runtime.metrics import Metrics
 from discovery_controller.runtime.queue import WorkQueue
 from discovery_controller.runtime.reconciliation import NOTHING_TO_DO, Outcome, Reconciliation
 from discovery_controller.runtime.resource import Key, Status
 from discovery_controller.runtime.result import Result
 from discovery_controller.runtime.slots import Slot, Slots
-from discovery_controller.runtime.sources import handler_for, mapper_for, own_key
+from discovery_controller.runtime.sources import handler_for, mapper_for, own_key, priority_of
 from discovery_controller.runtime.status_writer import StatusWriter
 from discovery_controller.runtime.store import Entry
 
@@ -38,6 +39,11 @@ _log = structlog.get_logger()
 
 _CATCH_UP_SECONDS = 5.0
 _RESULTS = ("success", "requeue_after", "requeue", "error")
+
+
+class _Heard(NamedTuple):
+    versions: tuple[str, ...]  # before and after
+    priority: int
 
 
 class Workers:
@@ -48,15 +54,19 @@ class Workers:
         metrics: Metrics,
     ) -> None:
         self.controller = controller
-        self.queue = WorkQueue(controller.name, controller._backoff, metrics)
+        self.queue = WorkQueue(controller.name, controller._backoff, metrics, standby=True)
         self._primary = informer_for(controller._primary)
         self._informers = self._connect(informer_for)
         self._cache = Cache(self._informers)
+        primary = controller._primary
+        self._writes_status = has_status(primary.kind) and not primary.projection.metadata_only
         self._slots = Slots(controller._workers)
         self._dispatcher: asyncio.Task[None] | None = None
         self._stopped = False
         # Keys whose last writes the cache had not shown in time.
         self._behind: dict[Key, Sequence[Write]] = {}
+        # Changes of held objects, kept back until it is known which were their own status writes.
+        self._heard: dict[Key, list[_Heard]] = {}
 
         name = controller.name
         self._results = {result: metrics.reconciles.labels(name, result) for result in _RESULTS}
@@ -70,14 +80,15 @@ class Workers:
 
     def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
         controller, primary = self.controller, self._primary
-        primary.handlers.append(handler_for(controller._primary, own_key, self.queue))
+        primary.handlers.append(handler_for(controller._primary, own_key, self._own_change))
+        primary.handlers.append(self._forget_on_standby)
         for trigger in controller._triggers:
             trigger._listeners.append(self.queue.add)
         informers = [primary]
         for watch in controller._watches:
             informer = informer_for(watch)
             if (mapper := mapper_for(watch, primary)) is not None:
-                informer.handlers.append(handler_for(watch, mapper, self.queue))
+                informer.handlers.append(handler_for(watch, mapper, self._enqueue))
             if informer not in informers:
                 informers.append(informer)
         for index in controller._indexes:
@@ -86,6 +97,26 @@ class Workers:
                 if same_kind and index not in informer.store.indexes:
                     informer.store.indexes.append(index)
         return informers
+
+    def _own_change(self, key: Key, delta: Delta) -> None:
+        if key in self._heard:
+            versions = tuple(entry.resource_version for entry in (delta.old, delta.new) if entry)
+            self._heard[key].append(_Heard(versions, priority_of(delta)))
+        else:
+            self._enqueue(key, delta)
+
+    def _enqueue(self, key: Key, delta: Delta) -> None:
+        primary = self._primary
+        if key.namespace and not primary.scope.resource_type.namespaced:
+            key = key if key in primary.store.entries else Key("", key.name)
+        if self.queue.standby and primary.synced.is_set() and key not in primary.store.entries:
+            return
+        self.queue.add(key, priority=priority_of(delta))
+
+    def _forget_on_standby(self, delta: Delta) -> None:
+        # Nothing drains a standby's queue, so it would hold every key that ever existed.
+        if self.queue.standby and delta.old and delta.old.key not in self._primary.store.entries:
+            self.queue.discard(delta.old.key)
 
     async def run(self, caller: Caller, recorder: Recorder) -> None:
         """Returns after `stop`, once the reconciles in progress have ended."""
@@ -98,6 +129,7 @@ class Workers:
                 key, priority = self.queue.take()
                 tasks.create_task(self._work(key, priority, slot, caller, recorder))
 
+        self.queue.take_over()
         try:
             async with asyncio.TaskGroup() as tasks:
                 if not self._stopped:
@@ -116,10 +148,12 @@ class Workers:
         loop = asyncio.get_running_loop()
         started = loop.time()
         writes: list[Write] = []
+        status_writes: list[tuple[str, str]] = []
+        self._heard[key] = []
         try:
             try:
                 caller = dataclasses.replace(caller, on_write=writes.append)
-                outcome = await self._reconcile(key, slot, caller, recorder)
+                outcome = await self._reconcile(key, slot, caller, recorder, status_writes)
             except LeadershipLost:
                 raise
             except ControllerError as error:
@@ -129,15 +163,27 @@ class Workers:
                 _log.exception("unexpected exception", controller=self.controller.name)
                 outcome = ReconcileError("ReconcileFailed", f"{type(error).__name__}: {error}")
             finally:
-                slot.release()
+                slot.end()
             self._time.observe(loop.time() - started)
             self._results[self._schedule(key, priority, outcome)].inc()
             if writes and not self._stopped:
                 await self._catch_up(key, writes)
+            if isinstance(outcome, ReconcileError):
+                # Woken by the report of its failure, a key whose error text varies would spin.
+                self._heard[key] = [h for h in self._heard[key] if h.versions not in status_writes]
         finally:
+            for heard in self._heard.pop(key):
+                self.queue.add(key, priority=heard.priority)
             self.queue.done(key)
 
-    async def _reconcile(self, key: Key, slot: Slot, caller: Caller, recorder: Recorder) -> Outcome:
+    async def _reconcile(
+        self,
+        key: Key,
+        slot: Slot,
+        caller: Caller,
+        recorder: Recorder,
+        status_writes: list[tuple[str, str]],
+    ) -> Outcome:
         controller, scope = self.controller, self._primary.scope
         endpoint = Endpoint(caller, scope.resource_type)
         entry = await self._read(key, endpoint)
@@ -145,6 +191,13 @@ class Workers:
             if controller._on_gone is not None:
                 controller._on_gone(key)
             return NOTHING_TO_DO
+        if bool(key.namespace) != scope.resource_type.namespaced:
+            remedy = "remove" if key.namespace else "add"
+            return TerminalError(
+                "WrongScope",
+                f"the server scopes {scope.resource_type} otherwise than "
+                f"{controller._primary.kind.__name__} does: {remedy} `namespaced=False`",
+            )
         events = Events(recorder, Subject(scope.resource_type, key, entry.uid))
         try:
             obj = entry.read(controller._primary.kind)
@@ -152,8 +205,8 @@ class Workers:
             events.warning("InvalidObject", str(error))
             return TerminalError("InvalidObject", str(error))
         writer = None
-        if isinstance(getattr(obj, "status", None), Status):
-            writer = StatusWriter(endpoint, scope.projection, entry, obj)
+        if self._writes_status:
+            writer = StatusWriter(endpoint, scope.projection, entry, obj, status_writes)
         ctx: Context[Status] = Context(
             controller=controller.name,
             key=key,
@@ -174,7 +227,6 @@ class Workers:
             return primary.store.entries.get(key)
         live = await endpoint.find(key, metadata_only=primary.scope.projection.metadata_only)
         if live is None or not primary.selects(live["metadata"].get("labels") or {}):
-            del self._behind[key]
             return None
         return primary.prepare(live)
 
@@ -182,13 +234,14 @@ class Workers:
         """Queue the next run, and return the metric's `result` label."""
         queue = self.queue
         if isinstance(outcome, Result):
-            if outcome.state == "requeue":
+            delay = None if outcome.requeue_after is None else outcome.requeue_after.total_seconds()
+            if outcome.state == "requeue" or (delay is not None and delay <= 0):
                 queue.retry(key, priority=priority)
                 return "requeue"
             queue.forget(key)
-            if outcome.requeue_after is None:
+            if delay is None:
                 return "success"
-            queue.add(key, priority=priority, delay=outcome.requeue_after.total_seconds())
+            queue.add(key, priority=priority, delay=delay)
             return "requeue_after"
         terminal = isinstance(outcome, TerminalError)
         self._errors.inc()
@@ -218,10 +271,15 @@ class Workers:
         ]
 
     async def _catch_up(self, key: Key, writes: Sequence[Write]) -> None:
-        if unseen := self._unseen(writes):
+        if self._unseen(writes):
             try:
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
-                    for informer, write in unseen:
-                        await informer.catch_up(write)
+                    # In order: a removal looks seen for as long as the creation is not.
+                    for write in writes:
+                        for informer, _ in self._unseen([write]):
+                            await informer.catch_up(write)
             except TimeoutError:
-                self._behind[key] = writes
+                earlier = (write for _, write in self._unseen(self._behind.get(key, ())))
+                # The last write of an object stands for those before it.
+                latest = {(w.resource_type, w.key, w.removed): w for w in (*earlier, *writes)}
+                self._behind[key] = list(latest.values())

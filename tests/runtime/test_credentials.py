@@ -77,6 +77,15 @@ def test_listed_kubeconfigs_merge_and_the_first_wins(tmp_path):
         ("as: jane", "as-uid: x", "as-uid is not supported"),
         ("as: jane", "client-key-data: a", "client-key-data is not base64"),
         ("as: jane", "exec: {}, exec: {args: []}", "exec needs a command"),
+        ("as: jane", "client-key-data: é", "client-key-data is not base64"),
+        ("as: jane", "client-key-data: '<pasted here>'", "client-key-data is not base64"),
+        ("as-groups: [devs]", "as-groups: devs", "as-groups must be a list"),
+        ("as: jane", "auth-provider: oidc", "auth-provider must be a mapping"),
+        ("as: jane", "exec: {command: x, args: get-token}", "args must be a list"),
+        ("as: jane", "exec: {command: x, env: [A=s3cret]}", "needs a name and a value"),
+        ("127.0.0.1:1", "u:s3cret@127.0.0.1:port", "server is not an http or https URL"),
+        ("127.0.0.1:1", "u:s3cret@127.0.0.1:1", "server may not hold a user or password"),
+        ("tls-server-name: api", "proxy-url: 'socks5://u:s3cret@[::1]'", "proxy-url is not an"),
         ("as: jane", "token: 's3cret", "not valid YAML"),
     ],
 )
@@ -114,6 +123,21 @@ async def test_a_token_file_is_read_again_each_minute_and_once_on_401(tmp_path):
             await client.request("GET", "/")
         sent = [value.removeprefix("Bearer ") for value in authorizations(api)]
         assert sent == ["one", "one", "two", "two", "three", "three", "three"]
+
+
+@pytest.mark.parametrize("saved", [codecs.BOM_UTF8 + b"one\r\n", "one".encode("utf-16"), None])
+async def test_a_token_is_read_as_people_save_it(tmp_path, saved):
+    given = {"token_file": written(tmp_path / "token", saved)} if saved else {"token": "one\n"}
+    async with scripted_api() as api, Client(ClusterConfig(server=api.url, **given)) as client:
+        api.on("GET", {})
+        await client.request("GET", "/")
+        assert authorizations(api) == ["Bearer one"]
+
+
+async def test_a_token_of_two_lines_is_refused_without_being_quoted():
+    async with Client(ClusterConfig(server="http://127.0.0.1:1", token="s3cret\nmore")) as client:
+        with pytest.raises(ConfigurationError, match=r"the token is not one line of ASCII$"):
+            await client.request("GET", "/")
 
 
 def plugin(tmp_path, expires_in):

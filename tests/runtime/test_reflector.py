@@ -101,6 +101,19 @@ async def test_a_failed_streaming_list_is_discarded_for_a_paged_one(answer):
         assert (stored["apiVersion"], stored["kind"]) == ("test.example/v1", "Thing")
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [{}, {"metadata": 1}, {"items": 1}, {"items": [{}], "metadata": {"resourceVersion": "1"}}],
+)
+@on_virtual_time
+async def test_an_answer_that_is_no_list_is_a_failure_like_any_other(answer):
+    async with informing() as (api, informer):
+        api.default["stream"] = lambda: refusal(422)
+        api.on("list", answer, page([thing("a", 1)], 7))
+        await until(informer.synced.is_set, within=5)
+        assert informer.seen == ["add a@1"]
+
+
 @on_virtual_time
 async def test_an_expired_continue_token_restarts_the_list():
     async with informing() as (api, informer):
@@ -117,11 +130,12 @@ async def test_an_expired_continue_token_restarts_the_list():
         lambda: Stream(end=True),
         lambda: Stream(b'{"type": "ADDED", "obj', end=True),
         lambda: Stream(b"<html>Bad gateway</html>\n", end=True),
+        lambda: Stream(line("ADDED", {"metadata": None}), end=True),
         lambda: web.Response(status=429, text="slow down"),
         lambda: web.Response(status=502, text="<html>"),
         lambda: refusal(403, "cannot watch resource things"),
     ],
-    ids=["dropped", "empty", "cut in a line", "not JSON", "plain 429", "502", "403"],
+    ids=["dropped", "empty", "cut in a line", "not JSON", "no object", "plain 429", "502", "403"],
 )
 @on_virtual_time
 async def test_a_failed_watch_is_logged_and_resumes_from_the_last_bookmark(failure):
