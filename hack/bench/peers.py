@@ -1,0 +1,39 @@
+"""Builds the peers under build/bench, each apart from our own environment."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from hack.bench.harness import BenchError, say
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build" / "bench"
+
+
+def python_environment(name: str, requirements: Path) -> Path:
+    """The interpreter of an environment that holds exactly the pinned `requirements`."""
+    directory = BUILD / name
+    python, installed = directory / "bin" / "python", directory / "installed.txt"
+    pins = requirements.read_text()
+    if not installed.exists() or installed.read_text() != pins:
+        say(f"Installing {name}")
+        _run(sys.executable, "-m", "venv", "--clear", directory)
+        _run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--requirement", requirements)
+        installed.write_text(pins)
+    return python
+
+
+def go_program(name: str, source: Path) -> Path:
+    """The program built from the module at `source`. Go's own cache makes a rebuild quick."""
+    if shutil.which("go") is None:
+        raise BenchError(f"the {name} peer needs Go, and there is no `go` on PATH")
+    say(f"Building {name}")
+    _run("go", "build", "-C", source, "-buildvcs=false", "-o", BUILD / name, ".")
+    return BUILD / name
+
+
+def _run(*command: str | Path) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise BenchError(f"{' '.join(map(str, command))} failed:\n{done.stderr.strip()}")
