@@ -71,14 +71,15 @@ def test_the_recorder_prints_one_line_for_each_kubectl_scale(audited, tmp_path):
         plane.kubectl(
             "scale", "fleet/web", "--replicas=4", "--as=jane", "--as-group=system:masters"
         )
-        eventually(lambda: "= 4" in recorder.log())
+        eventually(lambda: "= 4" in recorder.log() and recorder.log().count(" scaled ") >= 4)
         assert recorder.stop() == 0
     lines = [line.split(" ", 1)[1] for line in recorder.log().splitlines() if line[0].isdigit()]
-    assert lines == [
-        "admin scaled deployments.apps default/web: .spec.replicas = 3",
-        "admin scaled deployments.apps default/web: .spec.replicas = 0",
-        "admin scaled fleets.fleets.example.test default/web: .spec.size = 0",
+    # Batches may overtake each other.
+    assert sorted(lines) == [
         "admin as jane scaled fleets.fleets.example.test default/web: .spec.size = 4",
+        "admin scaled deployments.apps default/web: .spec.replicas = 0",
+        "admin scaled deployments.apps default/web: .spec.replicas = 3",
+        "admin scaled fleets.fleets.example.test default/web: .spec.size = 0",
     ]
 
 

@@ -3,13 +3,15 @@
 import asyncio
 import base64
 from contextlib import AsyncExitStack
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
 
 from discovery_controller.runtime import ClusterConfig, ConfigMap, Key, Manager
 from discovery_controller.runtime.aggregated import AggregatedApi
+from discovery_controller.runtime.aggregated.certificates import Certificates, issue
+from discovery_controller.runtime.aggregated.trust import SECRET_TYPE
 from discovery_controller.testing import async_eventually, free_port
 from discovery_controller.testing.certificates import Authority
 from e2e.serving.proxy import ADMIN, client_tls, front_proxy_tls, registered, served_certificate
@@ -96,29 +98,41 @@ async def test_replicas_that_start_together_share_one_certificate(unstarted):
 
 async def test_no_call_fails_while_the_certificate_and_its_ca_are_rotated(unstarted):
     stack, cluster = unstarted
+    lifetime, namespace = timedelta(seconds=150), cluster.service.namespace
+    ageing = issue(f"server.{namespace}.svc", datetime.now(UTC), lifetime / 3)
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"namespace": namespace, "name": "server-certificates"},
+        "type": SECRET_TYPE,
+        "stringData": {n: pem.decode() for n, pem in Certificates(ageing).to_files().items()},
+    }
+    cluster.plane.apply(secret)
+    codes = set()
+
+    async def serves_a_successor():
+        answer = await asyncio.to_thread(cluster.api.call, "/namespaces/a/configmaps/b/echo")
+        codes.add(answer.code)
+        served = await cluster.certificates(2)
+        return len(served) == 1 and served != {ageing.certificate}
+
     async with stack:
         cluster.register()
-        await cluster.start(2, certificate_lifetime=timedelta(seconds=15))
+        _, second = await cluster.start(2, certificate_lifetime=lifetime)
         await async_eventually(cluster.answers)
-        first = await async_eventually(lambda: cluster.certificates(2))
-        first_ca, codes, bundles = cluster.stored("ca.crt"), set(), []
+        await async_eventually(serves_a_successor)
+        assert datetime.now(UTC) < ageing.expires
+        assert cluster.stored("ca.crt") != ageing.ca
+        assert cluster.api.ca_bundle() == ageing.ca + cluster.stored("ca.crt")
 
-        async def rotated():
-            answer = await asyncio.to_thread(cluster.api.call, "/namespaces/a/configmaps/b/echo")
-            codes.add(answer.code)
-            bundles.append(cluster.api.ca_bundle())
-            now = await cluster.certificates(2)
-            return len(now) == 1 and now != first
-
-        await async_eventually(rotated)
-        second_ca = cluster.stored("ca.crt")
-        assert second_ca != first_ca
-        assert bundles[0] == first_ca
-        assert first_ca + second_ca in bundles[:-1]
-        # The other replica, so that the API server must shake hands with the new certificate.
+        # The API server has no connection to this one, so it must accept the new certificate.
         cluster.api.route_to(cluster.ports[1])
-        await async_eventually(lambda: first_ca not in cluster.api.ca_bundle())
-        assert await rotated()
+        answered = PREFIX + "requests_total", {"resource": "configmaps/echo", "code": "200"}
+
+        async def second_answers():
+            return await serves_a_successor() and second.registry.get_sample_value(*answered)
+
+        await async_eventually(second_answers)
         assert codes == {200}
 
 

@@ -301,7 +301,7 @@ def test_the_calls_in_the_manual_work(served, tenant, registry, tmp_path):
     page = (Path(__file__).parents[2] / "docs/aggregated-api.md").read_text()
     (tmp_path / "query.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.S)[0])
     manifests = [shop.repository(shop.publish_shop(registry)), shop.component()]
-    applied = tenant.plane.apply([*manifests, shop.discovery("images")], namespace=tenant.namespace)
+    applied = tenant.plane.apply([*manifests, shop.discovery("charts")], namespace=tenant.namespace)
     shop.when_reconciled(tenant.plane, applied[-1])
     [api] = re.findall(r"^API=(\S+)$", page, re.M)
     commands = re.findall(r"^kubectl (\w+ --raw .*)$", page, re.M)
@@ -313,7 +313,7 @@ def test_the_calls_in_the_manual_work(served, tenant, registry, tmp_path):
         assert reply.get("items") or reply.get("edges") or reply.get("versions"), command
 
 
-def test_the_replicas_logged_no_error_of_their_own(served):
+def test_the_replicas_counted_no_error_of_their_own(served):
     for replica in (served.leader, served.standby):
         assert replica.metric("aggregated_sync_errors_total") == 0
         assert replica.metric("aggregated_requests_total", code="500") == 0

@@ -15,7 +15,7 @@ from discovery_controller.runtime.manager import Manager
 from discovery_controller.runtime.rbac import Permission
 from discovery_controller.runtime.resource import Json, Key, Object, ResourceType, resource_type_of
 
-_SHORTEST_LIFETIME = timedelta(seconds=5)
+_SHORTEST_LIFETIME = timedelta(minutes=1)
 
 
 class AggregatedApi:
@@ -59,7 +59,7 @@ class AggregatedApi:
         if concurrency < 1:
             raise ConfigurationError("concurrency must be at least 1")
         if certificate_lifetime < _SHORTEST_LIFETIME:
-            raise ConfigurationError("certificate_lifetime must be at least 5 s")
+            raise ConfigurationError("certificate_lifetime must be at least a minute")
         metrics = ServerMetrics.of(manager)
         listener = Listener(address, client_certificates=True)
         trust = Trust(self._name, listener, certificate_lifetime, metrics)

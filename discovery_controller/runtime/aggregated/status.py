@@ -30,8 +30,8 @@ _LONGEST_MESSAGE = 8192
 class StatusError(ControllerError):
     """Raised by a handler to refuse a call. The caller reads `message`.
 
-    `reason` defaults to the one that Kubernetes uses for `code`. Given `retry_after`, kubectl and
-    client-go repeat a call that failed with 429 or 5xx, up to ten times.
+    `reason` defaults to the one that Kubernetes uses for `code`. `retry_after` becomes the header
+    Retry-After, on which Kubernetes' clients repeat a call that failed with 429 or 5xx.
     """
 
     def __init__(

@@ -40,9 +40,9 @@ class Trust:
         self._api_service = Key("", api_service)
         self._listener = listener
         self._lifetime = lifetime
-        self._pause = min(_LONGEST_PAUSE_SECONDS, lifetime.total_seconds() / 30)
+        self._pause = min(_LONGEST_PAUSE_SECONDS, lifetime.total_seconds() / 100)
         # The time that API servers get to load a new caBundle.
-        self._settling = min(_LONGEST_SETTLING_SECONDS, lifetime.total_seconds() / 10)
+        self._settling = min(_LONGEST_SETTLING_SECONDS, lifetime.total_seconds() / 30)
         self._expiry = metrics.expiry.labels(api_service)
         self._errors = metrics.sync_errors.labels(api_service)
         self._log = structlog.get_logger().bind(api_service=api_service)
