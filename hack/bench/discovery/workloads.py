@@ -1,0 +1,16 @@
+"""The workloads about graphs and queries. docs/performance.md describes them."""
+
+from hack.bench.discovery.discoveries import gardener, many_discoveries, shared_walk
+from hack.bench.discovery.expressions import expressions
+from hack.bench.discovery.walks import cold_walk, many_versions
+from hack.bench.harness import Workload
+
+# Those without a control plane come first, and the one that leaves it full comes last.
+WORKLOADS = [
+    Workload("cel", "One CEL evaluation", expressions),
+    Workload("walk", "Cold walk of 1,000 versions, 20 ms a request", cold_walk),
+    Workload("versions", "Cold walk of 10,000 versions", many_versions),
+    Workload("sharing", "200 Discoveries on one root of 1,000 versions", shared_walk),
+    Workload("gardener", "1,000 Discoveries over the Gardener graph", gardener),
+    Workload("discoveries", "10,000 Discoveries", many_discoveries),
+]
