@@ -9,6 +9,7 @@ import pytest
 
 from e2e.harness import cluster as shipped
 from e2e.harness.controller import ControllerProcess
+from e2e.harness.shop import publish_shop
 
 _running = pytest.StashKey[list[ControllerProcess]]()
 
@@ -24,6 +25,12 @@ def cluster(installed_control_plane):
     """The control plane with our CRDs. Objects of our kinds are removed after each module."""
     yield installed_control_plane
     shipped.remove_our_objects(installed_control_plane)
+
+
+@pytest.fixture(scope="session")
+def shop_url(registry):
+    """The URL of a repository that holds the sample catalog."""
+    return publish_shop(registry)
 
 
 @contextmanager

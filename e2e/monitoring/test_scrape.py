@@ -77,7 +77,9 @@ def controller(cluster, start_module_controller):
     }
     target["port"] = port
     applied = cluster.apply([api_service, service])
-    yield start_module_controller("--leader-elect", f"--subresource-bind-address=127.0.0.1:{port}")
+    yield start_module_controller(
+        "--leader-elect", "--controllers=all", f"--subresource-bind-address=127.0.0.1:{port}"
+    )
     for each in applied:
         cluster.delete(each)
 

@@ -34,6 +34,7 @@ EVERY_VALUE = {
     "watchLabelSelector": "shard in (a, b),!legacy",
     "allowedRegistries": ["*.acme.example", "registry.acme.example:5000"],
     "registryCA": {"configMap": "company-ca"},
+    "controllers": ["repository", "component", "discovery", "refresh", "installation"],
     "subresources": {"enabled": True},
     "extraArgs": ["--workers=16"],
     "env": [{"name": "NO_PROXY", "value": ".acme.example"}],

@@ -10,6 +10,12 @@ from e2e.harness.manifests import SAME_INSTALL, flags_of, helm_template, kustomi
 
 READS = {"get", "list", "watch"}
 DELIVERY, LIFECYCLE = "delivery.ocm.software", "lifecycle.discovery-controller.dev"
+EMPTY_INSTALLATION = {
+    "apiVersion": f"{LIFECYCLE}/v1alpha1",
+    "kind": "Installation",
+    "metadata": {"name": "nothing"},
+    "spec": {"source": {"inline": "# nothing"}, "allowEmpty": True},
+}
 LOOPBACK_REGISTRY = "--deny-loopback=false"
 
 
@@ -77,7 +83,8 @@ def test_the_chart_grants_what_kustomize_grants(cluster, namespace, variant):
 def test_a_release_for_one_namespace_works_with_no_right_elsewhere(
     cluster, namespace, shop_url, start_controller
 ):
-    manifests = helm_template(f"--set=watchNamespace={namespace}")
+    with_installation = SAME_INSTALL["overlays/installation"]
+    manifests = helm_template(f"--set=watchNamespace={namespace}", *with_installation)
     kubeconfig = account_with(cluster, "one-namespace", manifests)
     [deployment] = of_kind(manifests, "Deployment")
     controller = start_controller(*flags_of(deployment), LOOPBACK_REGISTRY, kubeconfig=kubeconfig)
@@ -85,7 +92,10 @@ def test_a_release_for_one_namespace_works_with_no_right_elsewhere(
     objects = [shop.repository(shop_url), shop.component(), shop.discovery("query")]
     shop.when_reconciled(cluster, cluster.apply(objects, namespace=namespace)[-1])
 
-    assert rights(cluster, kubeconfig, "default") == set()
+    shop.when_reconciled(cluster, *cluster.apply(EMPTY_INSTALLATION, namespace=namespace), "Ready")
+
+    # By name, on kube-system: an Installation's owner id holds its UID.
+    assert rights(cluster, kubeconfig, "default") == {("", "namespaces", "get")}
     assert controller.stop() == 0
     assert "403" not in str([record.get("error") for record in controller.records()])
 

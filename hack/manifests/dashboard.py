@@ -110,6 +110,9 @@ _ROWS = {
             | _suffixed("limit", _by("max", f"{_CACHE}_limit_bytes", "pod")),
         ),
     ],
+    "Installations, if they are on": [
+        Panel("By state", "short", _by("sum", f"{_OURS}_installations", "state")),
+    ],
     "Aggregated API, if it is on": [
         Panel(
             "Calls",

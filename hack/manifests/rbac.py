@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from importlib.metadata import distribution
-from importlib.util import find_spec
 
 from discovery_controller.cli.assembly import Flags, assemble
 from discovery_controller.runtime import Json, Manager, Permission, policy_rules
@@ -17,7 +16,7 @@ _WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
 
 def our_controllers() -> list[str]:
     declared = distribution(NAME).entry_points.select(group="discovery_controller.reconcilers")
-    return sorted(entry.name for entry in declared if find_spec(entry.module))
+    return sorted(declared.names)
 
 
 def needs_of(*flags: str) -> list[Permission]:

@@ -11,7 +11,8 @@ imagePullSecrets: []
 replicas: 2
 
 # The rights granted follow this list. Beside the Open Component Model's own controllers, use
-# [discovery, refresh]: the Repository and Component CRDs are then left to them.
+# [discovery, refresh]: the Repository and Component CRDs are then left to them. Adding
+# `installation` lets the controller act as any service account.
 controllers: [repository, component, discovery, refresh]
 
 # Watch one namespace, with rights in that namespace only.

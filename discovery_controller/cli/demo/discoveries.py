@@ -3,10 +3,8 @@
 import asyncio
 from importlib.resources import files
 
-from rich.text import Text
-
 from discovery_controller.cli.demo.catalog import sample_catalog
-from discovery_controller.cli.demo.stage import NAMESPACE, Stage, ready_condition
+from discovery_controller.cli.demo.stage import NAMESPACE, Stage
 from discovery_controller.ocm.publish import publish
 
 
@@ -19,11 +17,4 @@ class Discoveries:
 
     def show(self, stage: Stage) -> None:
         for stored in [stage.when_ready(applied) for applied in self._applied]:
-            name = f"{stored['kind']} {stored['metadata']['name']}"
-            message = ready_condition(stored)["message"]
-            headline = Text.assemble((name, "bold"), "  ", ("Ready", "green"), f"  {message}")
-            if stored["kind"] != "Discovery":
-                stage.console.print(headline)
-                continue
-            question = stored["metadata"]["annotations"]["kubernetes.io/description"]
-            stage.print_records(headline, question, stored["status"]["extracted"])
+            stage.print_ready(stored, stored["status"].get("extracted"))

@@ -13,8 +13,10 @@ import click
 from rich.console import Console
 
 from discovery_controller.api import Component, Discovery, RefreshRequest, Repository
+from discovery_controller.api.installation import Installation
 from discovery_controller.cli.demo.catalog import ROOT
 from discovery_controller.cli.demo.discoveries import Discoveries
+from discovery_controller.cli.demo.installation import Installations
 from discovery_controller.cli.demo.stage import Part, Stage
 from discovery_controller.cli.demo.subresources import RESULT_PATH, Subresources
 from discovery_controller.formats.yaml import dump_yaml, load_yaml
@@ -26,20 +28,20 @@ from discovery_controller.testing.ports import LOOPBACK
 from discovery_controller.testing.process import Process
 from discovery_controller.testing.programs import find_program, find_programs
 
-_KINDS = (Repository, Component, Discovery, RefreshRequest)
+_KINDS = (Repository, Component, Discovery, RefreshRequest, Installation)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KUBECONFIG_HEADER = b"# Written by discovery-controller demo, and valid while it runs.\n"
 
 
 def run_demo(*, keep: bool, directory: Path | None) -> None:
-    parts: list[Part] = [Discoveries(), Subresources()]
+    parts: list[Part] = [Discoveries(), Subresources(), Installations()]
     with _exit_on_signals(), ExitStack() as stack:
         if directory is None:
             directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="demo-")))
         kubeconfig = _claim_kubeconfig(directory)
         stack.callback(kubeconfig.unlink, missing_ok=True)
         try:
-            stage = _start_servers(stack)
+            stage = _start_servers(stack, keep)
             for part in parts:
                 part.prepare(stage)
             if keep:
@@ -87,7 +89,7 @@ def _claim_kubeconfig(directory: Path) -> Path:
     return path
 
 
-def _start_servers(stack: ExitStack) -> Stage:
+def _start_servers(stack: ExitStack, keep: bool) -> Stage:
     find_programs(["etcd", "kube-apiserver", "kubectl", "crane"])
     click.echo("Starting etcd, kube-apiserver and a registry on 127.0.0.1", err=True)
     plane = stack.enter_context(ControlPlane())
@@ -95,7 +97,7 @@ def _start_servers(stack: ExitStack) -> Stage:
     plane.install_crds(crd_for(kind) for kind in _KINDS)
     # Addresses are too long for the 80 columns that rich assumes in a pipe.
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
-    return Stage(plane, registry, console)
+    return Stage(plane, registry, console, keep)
 
 
 def _start_controller(stage: Stage, log_file: Path, stack: ExitStack) -> str:
@@ -122,7 +124,7 @@ def _stay_up(stage: Stage, kubeconfig: Path, metrics_url: str) -> None:
 The demo stays up until Ctrl-C. In another terminal:
 
   export KUBECONFIG={shlex.quote(str(kubeconfig))}
-  {kubectl} get discoveries
+  {kubectl} get discoveries,installations
   {kubectl} get --raw {RESULT_PATH}
   discovery-controller tree {stage.registry.url}//{ROOT}:1.1.0
   curl {metrics_url}

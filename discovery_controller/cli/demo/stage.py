@@ -31,6 +31,8 @@ class Stage:
     registry: Registry
     console: Console
     """Standard output, for results."""
+    keep: bool
+    """Whether the user will explore afterwards."""
     flags: list[str] = field(default_factory=list)
     """Arguments of `run`, which a part may add to while it prepares."""
     controller: Process | None = None
@@ -40,6 +42,17 @@ class Stage:
             raise click.ClickException(
                 f"the controller exited with code {code}:\n{self.controller.log_tail()}"
             )
+
+    def print_ready(self, stored: Json, records: list[Json] | None) -> None:
+        """A Ready object and, if it has records, the question that they answer."""
+        name = f"{stored['kind']} {stored['metadata']['name']}"
+        message = ready_condition(stored)["message"]
+        headline = Text.assemble((name, "bold"), "  ", ("Ready", "green"), f"  {message}")
+        if records is None:
+            self.console.print(headline)
+        else:
+            question = stored["metadata"]["annotations"]["kubernetes.io/description"]
+            self.print_records(headline, question, records)
 
     def print_records(self, headline: Text, question: str, records: list[Json]) -> None:
         columns = sorted({key for record in records for key in record})

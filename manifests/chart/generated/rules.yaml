@@ -102,6 +102,65 @@ controllers:
     - installations
     verbs:
     - list
+  installation:
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - serviceaccounts
+    verbs:
+    - impersonate
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - components
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - discoveries
+    verbs:
+    - list
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+    - patch
+  - apiGroups:
+    - lifecycle.discovery-controller.dev
+    resources:
+    - installations
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - lifecycle.discovery-controller.dev
+    resources:
+    - installations/status
+    verbs:
+    - patch
   refresh:
   - apiGroups:
     - delivery.ocm.software

@@ -25,6 +25,12 @@ metadata:
 {{- end }}
 {{- include "discovery.grant" (dict "root" . "name" $clusterName "namespace" .Values.watchNamespace "rules" (uniq $rules)) }}
 
+{{- /* An Installation's owner id holds the UID of kube-system, which no Role can grant. */}}
+{{- if and .Values.watchNamespace (has "installation" .Values.controllers) }}
+{{- $read := dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get") }}
+{{- include "discovery.grant" (dict "root" . "name" (printf "%s-cluster-id" $clusterName) "rules" (list $read)) }}
+{{- end }}
+
 {{- /* The namespace may be shared, so name the Lease. RBAC cannot do that for a create. */}}
 {{- $lease := first $declared.election }}
 {{- $create := merge (dict "verbs" (list "create")) $lease }}
