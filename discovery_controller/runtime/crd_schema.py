@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticSerializationError, core_schema
 
 from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.field_docs import field_docs
 from discovery_controller.runtime.resource import Json
 
 KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
@@ -61,10 +62,18 @@ class _WithRules(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         result = super().model_schema(schema)
         _serialize_defaults(schema["cls"], result.get("properties", {}))
+        _describe(schema["cls"], result.get("properties", {}))
         for base in reversed(schema["cls"].__mro__):
             for rule in vars(base).get("crd_rules", ()):
                 result = rule.add_to(result)
         return result
+
+
+def _describe(model: type[BaseModel], properties: Json) -> None:
+    docs = field_docs(model)
+    for name, field in model.model_fields.items():
+        if name in docs and field.description is None:
+            properties.get(field.alias or name, {})["description"] = docs[name]
 
 
 def _serialize_defaults(model: type[BaseModel], properties: Json) -> None:

@@ -26,6 +26,11 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
+def key_of(document: Json) -> Key:
+    metadata = document.get("metadata") or {}
+    return Key(metadata.get("namespace") or "", metadata.get("name") or "")
+
+
 @dataclass(frozen=True, slots=True)
 class ResourceType:
     """One version of one kind, as the API server serves it."""
@@ -55,7 +60,6 @@ class Model(BaseModel):
         validate_by_name=True,
         validate_by_alias=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 
