@@ -44,7 +44,7 @@ def definition(module: str, name: str) -> tuple[ast.stmt, str]:
     path = ROOT / module.replace(".", "/")
     source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     # Backwards, so that an implementation is found before its overloads.
-    for statement, text in reversed(list(described(ast.parse(source.read_text()).body))):
+    for statement, text in reversed(list(described(statements_of(source)))):
         if isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 if (alias.asname or alias.name) == name:
@@ -52,6 +52,18 @@ def definition(module: str, name: str) -> tuple[ast.stmt, str]:
         elif name_of(statement) == name:
             return statement, text
     raise SystemExit(f"{module} does not define {name}")
+
+
+def statements_of(source: Path) -> list[ast.stmt]:
+    """The top level as a type checker sees it, which includes a lazy package's imports."""
+    statements = []
+    for statement in ast.parse(source.read_text()).body:
+        match statement:
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+                statements += statement.body
+            case _:
+                statements.append(statement)
+    return statements
 
 
 def name_of(statement: ast.stmt) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import orjson
 
 from discovery_controller.runtime.errors import ConnectionFailed, Gone, NotFound
-from discovery_controller.runtime.resource import Json, Key, ResourceType
+from discovery_controller.runtime.resource import Json, Key, ResourceType, key_of
 from discovery_controller.runtime.transport import JSON, Fence, Params, Request, Transport
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
@@ -54,11 +54,6 @@ class Caller:
     def request(self, method: str, path: str, **options: Any) -> Request:
         fence = None if method == "GET" else self.fence
         return Request(method, path, headers=self.headers, fence=fence, **options)
-
-
-def key_of(document: Json) -> Key:
-    metadata = document.get("metadata") or {}
-    return Key(metadata.get("namespace") or "", metadata.get("name") or "")
 
 
 def has_metadata(document: object) -> TypeGuard[Json]:

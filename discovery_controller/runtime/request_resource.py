@@ -4,19 +4,23 @@ A request has ended when its status has a completion time. That is stored in the
 the outcome, so no restart and no edit runs an ended request again.
 """
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import Field
 
 from discovery_controller.runtime.backoff import Backoff
 from discovery_controller.runtime.conditions import report_kstatus
-from discovery_controller.runtime.context import Context
-from discovery_controller.runtime.controller import Builder, Controller
 from discovery_controller.runtime.errors import ConfigurationError, ReconcileError, TerminalError
 from discovery_controller.runtime.resource import Model, Resource, Status
 from discovery_controller.runtime.result import Result
+
+if TYPE_CHECKING:  # These reach the HTTP client, which declaring a request kind does not need.
+    from discovery_controller.runtime.context import Context
+    from discovery_controller.runtime.controller import Builder, Controller
 
 
 class RequestSpec(Model):

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 import orjson
-import structlog
 
-from discovery_controller.runtime.endpoint import key_of
 from discovery_controller.runtime.errors import InvalidObject
-from discovery_controller.runtime.resource import Json, Key, ObjectT
+from discovery_controller.runtime.resource import Json, Key, ObjectT, key_of
 
-_log = structlog.get_logger()
+
+def _log() -> Any:
+    # Modules of models import Index and Projection, and should not pay for the logger.
+    import structlog
+
+    return structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,9 +116,9 @@ class Store:
                 for value in index.values(entry.read(index.kind)):
                     filings[index, value] = None
             except InvalidObject as error:
-                _log.warning("object left out of an index", error=str(error))
+                _log().warning("object left out of an index", error=str(error))
             except Exception:
-                _log.exception("indexer failed", kind=index.kind.__name__, key=str(entry.key))
+                _log().exception("indexer failed", kind=index.kind.__name__, key=str(entry.key))
         entry.filings = tuple(filings)
         return entry
 
