@@ -1,5 +1,6 @@
 """Builds the peers under build/bench, each apart from our own environment."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from hack.bench.harness import BenchError, say
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "bench"
+CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(BUILD / "bytecode")}
+"""For the environment of a timed Python process: an installed program does not compile itself."""
 
 
 def python_environment(name: str, requirements: Path) -> Path:
@@ -33,7 +36,13 @@ def go_program(name: str, source: Path) -> Path:
     return BUILD / name
 
 
+def cache_bytecode(python: str | Path, script: str | Path) -> None:
+    """Compiles what `script` imports, without running its main part."""
+    _run(python, "-c", "import runpy, sys; runpy.run_path(sys.argv[1])", script)
+
+
 def _run(*command: str | Path) -> None:
-    done = subprocess.run(command, capture_output=True, text=True)
+    environment = os.environ | CACHED_BYTECODE
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode != 0:
         raise BenchError(f"{' '.join(map(str, command))} failed:\n{done.stderr.strip()}")
