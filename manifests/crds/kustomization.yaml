@@ -4,5 +4,6 @@ kind: Kustomization
 resources:
 - components.yaml
 - discoveries.yaml
+- installations.yaml
 - refreshrequests.yaml
 - repositories.yaml

@@ -1,0 +1,29 @@
+"""Applies a set of objects in waves and deletes it safely, for any controller on the runtime.
+
+The `*_plan`, `ordering`, `dependents` and `readiness` modules decide and make no calls; `rollout`
+and `removal` carry their steps out. The names in `__all__` are the public API.
+"""
+
+from discovery_controller.api.installation import InventoryEntry, ManagedType
+from discovery_controller.lifecycle.engine import Lifecycle
+from discovery_controller.lifecycle.errors import DependentError, ManifestError
+from discovery_controller.lifecycle.lookout import Lookout
+from discovery_controller.lifecycle.manifest import Manifest
+from discovery_controller.lifecycle.marks import cluster_id
+from discovery_controller.lifecycle.options import Options
+from discovery_controller.lifecycle.progress import Progress
+from discovery_controller.lifecycle.reading import read_manifests
+
+__all__ = [
+    "DependentError",
+    "InventoryEntry",
+    "Lifecycle",
+    "Lookout",
+    "ManagedType",
+    "Manifest",
+    "ManifestError",
+    "Options",
+    "Progress",
+    "cluster_id",
+    "read_manifests",
+]

@@ -1,0 +1,239 @@
+"""Reads the cluster for one pass: which types it serves, and what has become of objects.
+
+"Could not tell" is never taken for "absent".
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+from urllib.parse import quote
+
+from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.identity import Identity
+from discovery_controller.lifecycle.marks import OWNER, Owner
+from discovery_controller.lifecycle.progress import Obstacle, Probe
+from discovery_controller.runtime import ApiError, Client, Json, Key, NotFound, ResourceType
+
+T = TypeVar("T")
+R = TypeVar("R")
+Gate = Callable[[], AbstractAsyncContextManager[object]]
+
+_SIDE_BY_SIDE = 8
+_WORTH_A_LIST = 8
+_FAILURES_TO_GIVE_UP = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    type: ResourceType
+    verbs: frozenset[str]
+
+
+async def side_by_side(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    """Results in the order of `items`. An exception lets the calls in flight end, and no more."""
+    results: dict[int, R] = {}
+    failures: list[Exception] = []
+    numbered = enumerate(items)
+
+    async def worker() -> None:
+        for number, item in numbered:
+            try:
+                results[number] = await work(item)
+            except Exception as error:
+                failures.append(error)
+            if failures:
+                return
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(_SIDE_BY_SIDE):
+            tasks.create_task(worker())
+    if failures:
+        raise failures[0]
+    return [results[number] for number in sorted(results)]
+
+
+class Cluster:
+    def __init__(self, client: Client, gate: Gate) -> None:
+        self.client = client
+        self.gate = gate
+        self._versions: dict[str, list[str]] | None = None
+        self._kinds: dict[tuple[str, str], dict[str, Served] | ApiError] = {}
+
+    def afresh(self) -> "Cluster":
+        """The same cluster, with nothing remembered of its types."""
+        return Cluster(self.client, self.gate)
+
+    async def groups(self) -> Mapping[str, list[str]]:
+        """The versions of each group, the preferred one first."""
+        if self._versions is None:
+            async with self.gate():
+                listed = await self.client.request("GET", "/apis")
+            self._versions = {"": ["v1"]} | {
+                group["name"]: [each["version"] for each in group["versions"]]
+                for group in listed.get("groups") or ()
+            }
+        return self._versions
+
+    async def kinds(self, group: str, version: str) -> Mapping[str, Served]:
+        """Without subresources. Raises ApiError if the server of that version is down."""
+        if (group, version) not in self._kinds:
+            try:
+                self._kinds[group, version] = await self._discover(group, version)
+            except ApiError as error:
+                self._kinds[group, version] = error
+        if isinstance(found := self._kinds[group, version], ApiError):
+            raise found.with_traceback(None)
+        return found
+
+    async def _discover(self, group: str, version: str) -> dict[str, Served]:
+        root = f"/apis/{quote(group, safe='')}" if group else "/api"
+        try:
+            async with self.gate():
+                listed = await self.client.request("GET", f"{root}/{quote(version, safe='')}")
+        except NotFound:
+            return {}
+        return {
+            each["kind"]: Served(
+                ResourceType(group, version, each["kind"], each["name"], each["namespaced"]),
+                frozenset(each.get("verbs") or ()),
+            )
+            for each in listed.get("resources") or ()
+            if "/" not in each["name"]
+        }
+
+    async def type_of(self, group: str, kind: str, version: str = "") -> ResourceType | None:
+        """At `version` if that is served, or else at any other. Raises ApiError if unsure."""
+        doubt = None
+        if version:
+            try:
+                if served := (await self.kinds(group, version)).get(kind):
+                    return served.type
+            except ApiError as error:
+                doubt = error
+        for other in (await self.groups()).get(group, ()):
+            try:
+                if served := (await self.kinds(group, other)).get(kind):
+                    return served.type
+            except ApiError as error:
+                doubt = doubt or error
+        if doubt is not None:
+            raise doubt
+        return None
+
+    async def find(
+        self, type_: ResourceType, key: Key, *, metadata_only: bool = False
+    ) -> Json | None:
+        if type_.namespaced != bool(key.namespace):
+            return None  # The kind was defined anew with the other scope.
+        try:
+            async with self.gate():
+                return await self.client.raw(type_).get(key, metadata_only=metadata_only)
+        except NotFound as error:
+            # A path that has just ceased to be served is a 404 too, but one that names nothing.
+            if (error.status.get("details") or {}).get("name") or key.name in error.message:
+                return None
+            raise
+
+    async def pages(
+        self,
+        type_: ResourceType,
+        namespace: str | None = None,
+        *,
+        selector: str | None = None,
+        metadata_only: bool = True,
+    ) -> AsyncGenerator[list[Json], None]:
+        pages = self.client.raw(type_).pages(
+            namespace=namespace,
+            label_selector=selector,
+            metadata_only=metadata_only,
+            page_size=500 if metadata_only else 100,
+        )
+        async with aclosing(pages):  # type: ignore[type-var]
+            while True:
+                async with self.gate():
+                    page = await anext(pages, None)
+                if page is None:
+                    return
+                yield page["items"]
+
+    async def observe(
+        self, versions: Mapping[Identity, str], owner: Owner, *, metadata_only: bool = False
+    ) -> dict[Identity, Json | ApiError | None]:
+        """Each object, None for an absent one, or why it cannot be read."""
+        seen: dict[Identity, Json | ApiError | None] = {}
+        batches: dict[tuple[ResourceType, str], list[Identity]] = {}
+        for identity, version in versions.items():
+            try:
+                if type_ := await self.type_of(identity.group, identity.kind, version):
+                    batches.setdefault((type_, identity.namespace), []).append(identity)
+                else:
+                    seen[identity] = None
+            except ApiError as error:
+                seen[identity] = error
+
+        async def list_ours(batch: tuple[ResourceType, str]) -> None:
+            wanted = {identity.name: identity for identity in batches[batch]}
+            selector = f"{OWNER}={owner.label}"
+            # The list only saves requests: an account may well lack the right to it.
+            with suppress(ApiError):
+                async for page in self.pages(
+                    *batch, selector=selector, metadata_only=metadata_only
+                ):
+                    for item in page:
+                        if identity := wanted.get(item["metadata"]["name"]):
+                            seen[identity] = item
+
+        refusals: dict[tuple[ResourceType, str], list[ApiError]] = {}
+
+        async def get(task: tuple[tuple[ResourceType, str], Identity]) -> None:
+            batch, identity = task
+            if len(earlier := refusals.setdefault(batch, [])) >= _FAILURES_TO_GIVE_UP:
+                seen[identity] = earlier[0]
+                return
+            try:
+                seen[identity] = await self.find(
+                    batch[0], identity.key, metadata_only=metadata_only
+                )
+            except ApiError as error:
+                seen[identity] = error
+                earlier.append(error)
+
+        await side_by_side(list_ours, (b for b in batches if len(batches[b]) >= _WORTH_A_LIST))
+        await side_by_side(get, [(b, i) for b in batches for i in batches[b] if i not in seen])
+        return seen
+
+    async def read(
+        self, identity: Identity, version: str, *, metadata_only: bool = False
+    ) -> Json | None:
+        type_ = await self.type_of(identity.group, identity.kind, version)
+        if type_ is None:
+            return None
+        return await self.find(type_, identity.key, metadata_only=metadata_only)
+
+    def until_changed(
+        self,
+        identity: Identity,
+        version: str,
+        has_changed: Callable[[Json], bool],
+        *,
+        metadata_only: bool = True,
+    ) -> Probe:
+        """Also true once the object has gone, or can no longer be read."""
+
+        async def probe() -> bool:
+            try:
+                live = await self.read(identity, version, metadata_only=metadata_only)
+            except ApiError:
+                return True
+            return live is None or has_changed(live)
+
+        return probe
+
+    def unreadable(self, identity: Identity, version: str, error: ApiError) -> Obstacle:
+        async def probe() -> bool:
+            await self.afresh().read(identity, version, metadata_only=True)
+            return True
+
+        return Obstacle(f"{identity} cannot be read: {cause_of(error)}", probe)

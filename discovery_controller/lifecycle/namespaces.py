@@ -1,0 +1,83 @@
+"""Whether deleting a Namespace would destroy anything."""
+
+from contextlib import aclosing
+
+from discovery_controller.lifecycle.census import instance_of
+from discovery_controller.lifecycle.cluster import Cluster, side_by_side
+from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.identity import Identity
+from discovery_controller.lifecycle.marks import is_terminating, labels_of
+from discovery_controller.runtime import ApiError, Json, Key, ResourceType
+
+_IGNORED_TYPES = {("", "Event"), ("events.k8s.io", "Event"), ("coordination.k8s.io", "Lease")}
+_IGNORED_OBJECTS = {("", "ServiceAccount", "default"), ("", "ConfigMap", "kube-root-ca.crt")}
+_LONGEST_OWNER_CHAIN = 16
+
+
+async def reason_to_keep(cluster: Cluster, namespace: str) -> str | None:
+    contents = _Contents(cluster.afresh(), namespace)
+    try:
+        held = await side_by_side(contents.first_held, await contents.types())
+    except ApiError as error:
+        return f"cannot be listed in full: {cause_of(error)}"
+    names = [str(identity) for identity in held if identity]
+    return f"holds other objects, such as {', '.join(names[:3])}" if names else None
+
+
+class _Contents:
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._cluster = cluster
+        self._namespace = namespace
+        self._lasting_owners: dict[str, bool] = {}
+
+    async def types(self) -> list[ResourceType]:
+        """Those that the namespace controller would empty."""
+        groups = await self._cluster.groups()
+        versions = [(group, version) for group in groups for version in groups[group]]
+        types: dict[tuple[str, str], ResourceType] = {}
+        for kinds in await side_by_side(lambda each: self._cluster.kinds(*each), versions):
+            for kind, each in kinds.items():
+                if each.type.namespaced and {"list", "delete"} <= each.verbs:
+                    types.setdefault((each.type.group, kind), each.type)
+        return [type_ for name, type_ in types.items() if name not in _IGNORED_TYPES]
+
+    async def first_held(self, type_: ResourceType) -> Identity | None:
+        async with aclosing(self._cluster.pages(type_, self._namespace)) as pages:
+            async for page in pages:
+                for item in page:
+                    identity = instance_of(type_, item).identity
+                    if not _is_furniture(identity, item) and await self._lasts(item):
+                        return identity
+        return None
+
+    async def _lasts(self, item: Json, depth: int = 0) -> bool:
+        """Whether the object is safe from the garbage collector."""
+        if is_terminating(item):
+            return False
+        owners = item["metadata"].get("ownerReferences")
+        if not owners or depth > _LONGEST_OWNER_CHAIN:
+            return True
+        for owner in owners:
+            if owner["uid"] not in self._lasting_owners:
+                self._lasting_owners[owner["uid"]] = await self._owner_lasts(owner, depth)
+            if self._lasting_owners[owner["uid"]]:
+                return True
+        return False
+
+    async def _owner_lasts(self, reference: Json, depth: int) -> bool:
+        group, _, version = reference["apiVersion"].rpartition("/")
+        type_ = await self._cluster.type_of(group, reference["kind"], version)
+        if type_ is None:
+            return True  # The garbage collector cannot look it up either, and so does nothing.
+        key = Key(self._namespace if type_.namespaced else "", reference["name"])
+        live = await self._cluster.find(type_, key, metadata_only=True)
+        if live is None or live["metadata"].get("uid") != reference["uid"]:
+            return False
+        return await self._lasts(live, depth + 1)
+
+
+def _is_furniture(identity: Identity, item: Json) -> bool:
+    if identity.type == ("", "Endpoints"):
+        # They go with their Service, though they do not name it as an owner.
+        return labels_of(item).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller"
+    return (*identity.type, identity.name) in _IGNORED_OBJECTS

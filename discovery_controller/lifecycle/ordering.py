@@ -1,0 +1,104 @@
+"""In which order objects come and go. Pure.
+
+A stage begins when the one before is wholly ready, or wholly gone. Within a stage, a lower rank
+is only sent first.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from discovery_controller.api.installation import InventoryEntry
+from discovery_controller.lifecycle.dependents import Dependent
+from discovery_controller.lifecycle.identity import (
+    API_SERVICE,
+    BINDINGS,
+    CRD,
+    DEFINITIONS,
+    NAMESPACE,
+    ROLES,
+    SECRET,
+    GroupKind,
+    Identity,
+    ManagedTypes,
+)
+
+_CONFIG_MAP = ("", "ConfigMap")
+_WEBHOOKS = (
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+)
+_CLASSES = (
+    ("networking.k8s.io", "IngressClass"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("storage.k8s.io", "StorageClass"),
+)
+
+
+def _ranks(first: int, *groups: Sequence[GroupKind]) -> dict[GroupKind, int]:
+    return {type_: rank for rank, group in enumerate(groups, first) for type_ in group}
+
+
+# Unlisted kinds have rank 0.
+_APPLY_RANKS = _ranks(
+    -4, [NAMESPACE], _WEBHOOKS, [CRD, *ROLES, *_CLASSES], [_CONFIG_MAP, SECRET, *BINDINGS]
+)
+_DELETE_RANKS = _ranks(1, _WEBHOOKS, [("", "Service"), _CONFIG_MAP, SECRET], [NAMESPACE], _CLASSES)
+
+
+def apply_rank(identity: Identity) -> int:
+    return _APPLY_RANKS.get(identity.type, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Wave:
+    order: int
+    stages: list[list[Dependent]]
+    purged: list[Dependent]
+    """The objects to delete once this wave is ready."""
+
+
+def apply_waves(dependents: Sequence[Dependent]) -> list[Wave]:
+    def order_of(dependent: Dependent) -> int:
+        return dependent.manifest.directives.apply_order
+
+    def stage_of(dependent: Dependent) -> int:
+        return 2 if dependent.managed else 1 if dependent.identity.type == API_SERVICE else 0
+
+    ordered = sorted(dependents, key=lambda d: (order_of(d), stage_of(d), apply_rank(d.identity)))
+    waves = [
+        Wave(order, [list(stage) for _, stage in groupby(members, stage_of)], [])
+        for order, members in groupby(ordered, order_of)
+    ]
+    for dependent in ordered:
+        if (purge_order := dependent.manifest.directives.purge_order) is not None:
+            earliest = max(purge_order, order_of(dependent))
+            next((w for w in waves if w.order >= earliest), waves[-1]).purged.append(dependent)
+    return waves
+
+
+INSTANCES, TYPES, REST = range(3)
+
+
+class Position(NamedTuple):
+    wave: int
+    stage: int
+    rank: int
+
+
+def delete_positions(
+    entries: Mapping[Identity, InventoryEntry], types: ManagedTypes
+) -> dict[Identity, Position]:
+    """Entries that were recorded at different times may disagree: none outlasts its container."""
+    positions = {}
+    for identity, entry in entries.items():
+        containers = types.definitions_of(entry.group, entry.version, entry.kind)
+        containers.append(Identity.of_namespace(entry.namespace))
+        orders = [entries[each].delete_order for each in containers if each in entries]
+        managed = types.covers(entry.group, entry.version, entry.kind)
+        stage = INSTANCES if managed else TYPES if identity.type in DEFINITIONS else REST
+        wave = min([entry.delete_order, *orders])
+        positions[identity] = Position(wave, stage, _DELETE_RANKS.get(identity.type, 0))
+    return positions

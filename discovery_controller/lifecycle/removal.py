@@ -1,0 +1,292 @@
+"""Carries out a deletion or a pruning: look, ask the plan for a step, take it, and look again.
+
+Orphaning comes last. Until then an orphaned CRD still guards its instances, and the account still
+has the roles that the set gave it.
+"""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
+
+from discovery_controller.api.installation import InventoryEntry
+from discovery_controller.lifecycle.census import Census, take_census
+from discovery_controller.lifecycle.cluster import side_by_side
+from discovery_controller.lifecycle.delete_plan import Instance, next_deletion
+from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.grants import own_grants
+from discovery_controller.lifecycle.identity import (
+    BINDINGS,
+    DEFINITIONS,
+    NAMESPACE,
+    SECRET,
+    Identity,
+    ManagedTypes,
+)
+from discovery_controller.lifecycle.inventory import Phase, deletes
+from discovery_controller.lifecycle.marks import is_terminating
+from discovery_controller.lifecycle.namespaces import reason_to_keep
+from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
+from discovery_controller.lifecycle.workspace import (
+    CONFLICTS_TO_GIVE_UP,
+    FAILURES_TO_GIVE_UP,
+    Workspace,
+)
+from discovery_controller.runtime import ApiError, Conflict, Json
+
+# The API server refuses to delete these.
+_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
+
+
+class Refused(Exception):
+    """The API server would not let the account read, delete or orphan some entries."""
+
+    def __init__(self, obstacles: list[Obstacle]) -> None:
+        self.obstacles = sorted(obstacles, key=lambda obstacle: obstacle.description)
+
+
+class Removal:
+    def __init__(
+        self,
+        workspace: Workspace,
+        leaving: Iterable[Identity],
+        *,
+        pruning: bool,
+        vanishing_namespace: str | None = None,
+    ) -> None:
+        self._workspace = workspace
+        self._cluster = workspace.cluster
+        self._options = workspace.options
+        self._inventory = workspace.inventory.entries
+        self._leaving = {identity: self._inventory[identity] for identity in leaving}
+        self._pruning = pruning
+        self._vanishing_namespace = vanishing_namespace
+        self._live: dict[Identity, Json | None] = {}
+        self._unreadable: dict[Identity, ApiError] = {}
+        self._spared: dict[Identity, str] = {}
+        self._conflicts: Counter[Identity] = Counter()
+        self._sent: dict[Identity, str] = {}
+        self._refusals: list[Obstacle] = []
+        self._late_census = Census()
+
+    async def run(self) -> Progress:
+        """Raises Refused."""
+        await self._spare_what_must_stay()
+        await self._observe(self._leaving)
+        self._drop_aliases()
+        while True:
+            doomed = self._doomed()
+            anything_to_delete = any(self._live[identity] for identity in doomed)
+            census = await self._census(doomed) if doomed else Census()
+            definitions = ((i, entry.managed_types) for i, entry in self._inventory.items())
+            types = ManagedTypes(definitions, self._options.additional_managed_types)
+            step = next_deletion(doomed, self._live, census.instances, types)
+            if step.blockers or (census.unknown and anything_to_delete):
+                return self._blocked(Census(step.blockers, census.unknown))
+            for identity in step.gone:
+                self._drop(identity)
+            if step.awaited:
+                return held_up("waiting", "waiting for deletion", self._awaited(step.awaited))
+            if not step.delete:
+                break
+            await self._workspace.inventory.secure()
+            await self._each(self._delete, step.delete)
+            if self._late_census.instances or self._late_census.unknown:
+                return self._blocked(self._late_census)
+        # A binding is what shows its role to be the account's, so it goes after that.
+        for bindings in (False, True):
+            while batch := [i for i in self._leaving if (i.type in BINDINGS) == bindings]:
+                await self._each(self._orphan, batch)
+        return Progress("done", "every object has been deleted or orphaned")
+
+    async def _spare_what_must_stay(self) -> None:
+        options = self._options
+        due = [identity for identity in self._leaving if self._is_due(identity)]
+        for identity in due:
+            protected = (*_SYSTEM_NAMESPACES, *options.protected_namespaces)
+            if identity.type == NAMESPACE and identity.name in protected:
+                self._spared[identity] = "is the owner's, the controller's or the system's own"
+        if options.account:
+            grants = await own_grants(self._cluster, options.account, self._inventory, due)
+            for identity in grants.intersection(due):
+                self._spared[identity] = f"gives {options.account} its rights"
+
+    def _is_due(self, identity: Identity) -> bool:
+        entry = self._leaving[identity]
+        return identity not in self._spared and deletes(entry, self._options, pruning=self._pruning)
+
+    async def _observe(self, identities: Iterable[Identity]) -> None:
+        versions = {identity: self._leaving[identity].version for identity in identities}
+        seen = await self._cluster.observe(versions, self._workspace.owner, metadata_only=True)
+        for identity, live in seen.items():
+            entry = self._leaving[identity]
+            if isinstance(live, ApiError):
+                self._live[identity] = None
+                if identity.namespace == self._vanishing_namespace:
+                    continue  # It goes with its namespace, as the account's bindings have.
+                if self._is_due(identity) or not self._is_best_effort(identity):
+                    self._refusals.append(self._cluster.unreadable(identity, entry.version, live))
+                self._unreadable[identity] = live
+                continue
+            self._live[identity] = live
+            if live is not None and self._workspace.owner.owns(live):
+                entry.uid = live["metadata"].get("uid")
+                if identity in self._sent and self._sent[identity] == entry.uid:
+                    # Some aggregated servers delete in their own time, and set no timestamp.
+                    live["metadata"].setdefault("deletionTimestamp", "sent")
+                if is_terminating(live):
+                    entry.phase, entry.status = Phase.DELETING, "Terminating"
+        if self._refusals:
+            raise Refused(self._refusals)
+
+    def _drop_aliases(self) -> None:
+        """A kind that has moved to another group is one object under two identities."""
+        kept = {entry.uid for i, entry in self._inventory.items() if i not in self._leaving}
+        for identity, live in list(self._live.items()):
+            if live is not None and live["metadata"].get("uid", "") in kept:
+                self._drop(identity)
+
+    def _is_ours(self, identity: Identity) -> bool:
+        live = self._live[identity]
+        return live is not None and self._workspace.owner.owns(live)
+
+    def _doomed(self) -> dict[Identity, InventoryEntry]:
+        return {
+            identity: entry
+            for identity, entry in self._leaving.items()
+            if self._is_due(identity) and (self._live[identity] is None or self._is_ours(identity))
+        }
+
+    async def _census(self, doomed: Collection[Identity]) -> Census:
+        definitions = [
+            entry
+            for identity, entry in self._leaving.items()
+            if identity.type in DEFINITIONS
+            and (self._is_ours(identity) or identity in self._unreadable)
+        ]
+        # Which object is such a type's controller is not known, unless nothing stays.
+        everything = len(self._leaving) == len(self._inventory)
+        additional = self._options.additional_managed_types if everything else ()
+        return await take_census(self._cluster, definitions, additional, doomed.__contains__)
+
+    async def _each(
+        self, act: Callable[[Identity], Awaitable[None]], identities: list[Identity]
+    ) -> None:
+        async def attempt(identity: Identity) -> None:
+            if len(self._refusals) >= FAILURES_TO_GIVE_UP:
+                return
+            try:
+                await act(identity)
+            except Conflict:
+                self._conflicts[identity] += 1
+                if self._conflicts[identity] >= CONFLICTS_TO_GIVE_UP:
+                    raise
+
+        await side_by_side(attempt, identities)
+        try:
+            await self._observe([i for i in identities if i in self._leaving])
+        except Refused:
+            for identity in self._sent.keys() & self._leaving.keys() - self._unreadable.keys():
+                if self._live[identity] is None:
+                    self._drop(identity)
+            raise
+
+    async def _delete(self, identity: Identity) -> None:
+        entry, live = self._leaving[identity], self._live[identity]
+        assert live is not None
+        waived = entry.delete_policy_annotated and entry.delete_policy == "Delete"
+        if identity.type == NAMESPACE and not waived:
+            if reason := await reason_to_keep(self._cluster, identity.name):
+                self._spared[identity] = reason
+                return
+        elif identity.type in DEFINITIONS:
+            # The DELETE wipes every instance, so the window after the last look is kept short.
+            census = await take_census(self._cluster, [entry], (), lambda _: False)
+            self._late_census.instances += census.instances
+            self._late_census.unknown += census.unknown
+            if self._late_census.instances or self._late_census.unknown:
+                return
+        if await self._write(self._workspace.writer.delete, identity, "deleted"):
+            self._sent[identity] = live["metadata"].get("uid")
+            entry.phase = Phase.DELETING
+
+    async def _orphan(self, identity: Identity) -> None:
+        warn = self._workspace.warn
+        if error := self._unreadable.get(identity):
+            warn("MarksNotRemoved", f"{identity} may still bear our marks: {cause_of(error)}")
+        elif self._is_ours(identity):
+            if not await self._write(self._workspace.writer.orphan, identity, "orphaned"):
+                return
+            if reason := self._spared.get(identity):
+                warn("Orphaned", f"{identity} is left in the cluster, because it {reason}")
+        self._drop(identity)
+
+    def _is_best_effort(self, identity: Identity) -> bool:
+        way_out = not self._pruning and self._options.delete_policy == "Orphan"
+        return way_out or identity in self._spared
+
+    async def _write(
+        self, write: Callable[..., Awaitable[None]], identity: Identity, done: str
+    ) -> bool:
+        version = self._leaving[identity].version
+        type_ = await self._cluster.type_of(identity.group, identity.kind, version)
+
+        async def probe() -> bool:
+            live = await self._cluster.read(identity, version, metadata_only=True)
+            if live is not None and self._workspace.owner.owns(live):
+                with suppress(Conflict):
+                    await write(type_, identity, live, dry_run=True)
+            return True
+
+        try:
+            await write(type_, identity, self._live[identity])
+        except Conflict:
+            raise
+        except ApiError as error:
+            cause = cause_of(error, secret=identity.type == SECRET)
+            if done == "orphaned" and self._is_best_effort(identity):
+                self._workspace.warn("MarksNotRemoved", f"{identity} keeps our marks: {cause}")
+                return True
+            self._refusals.append(Obstacle(f"{identity} cannot be {done}: {cause}", probe))
+            return False
+        return True
+
+    def _drop(self, identity: Identity) -> None:
+        del self._leaving[identity], self._inventory[identity]
+
+    def _blocked(self, census: Census) -> Progress:
+        obstacles = list(census.unknown)
+        for instance in sorted(census.instances, key=lambda each: each.identity):
+            kept = instance.identity in self._inventory
+            why = "is to be kept, or is no longer ours" if kept else "is not part of this set"
+            obstacles.append(self._until_gone(instance, why))
+        verb = "pruning" if self._pruning else "deletion"
+        return held_up("blocked", f"{verb} is blocked by instances of managed types", obstacles)
+
+    def _awaited(self, awaited: Iterable[Identity | Instance]) -> list[Obstacle]:
+        obstacles = []
+        for each in awaited:
+            if isinstance(each, Instance):
+                obstacles.append(self._until_gone(each, "goes with its owner"))
+            elif live := self._live[each]:
+                obstacles.append(departure_of(self._workspace, self._leaving[each], live))
+        return obstacles
+
+    def _until_gone(self, instance: Instance, why: str) -> Obstacle:
+        def has_changed(live: Json) -> bool:
+            owners = tuple(each["uid"] for each in live["metadata"].get("ownerReferences") or ())
+            return (live["metadata"].get("uid", ""), owners) != (instance.uid, instance.owners)
+
+        probe = self._cluster.afresh().until_changed(
+            instance.identity, instance.version, has_changed
+        )
+        return Obstacle(f"{instance.identity} {why}", probe)
+
+
+def departure_of(workspace: Workspace, entry: InventoryEntry, live: Json) -> Obstacle:
+    identity, uid = Identity.of(entry), live["metadata"].get("uid")
+    finalizers = ", ".join((live["metadata"].get("finalizers") or ())[:3])
+    probe = workspace.cluster.until_changed(
+        identity, entry.version, lambda now: now["metadata"].get("uid") != uid
+    )
+    held = f", held by {finalizers}" if finalizers else ""
+    return Obstacle(f"{identity} is being deleted{held}", probe)

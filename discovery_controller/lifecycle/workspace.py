@@ -1,0 +1,24 @@
+"""What the parts of one pass share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from discovery_controller.lifecycle.cluster import Cluster
+from discovery_controller.lifecycle.inventory import Inventory
+from discovery_controller.lifecycle.marks import Owner
+from discovery_controller.lifecycle.options import Options
+from discovery_controller.lifecycle.writer import Writer
+
+# Each lost race is followed by a fresh read. Past this many, the work queue backs off.
+CONFLICTS_TO_GIVE_UP = 5
+FAILURES_TO_GIVE_UP = 10
+
+
+@dataclass(slots=True)
+class Workspace:
+    cluster: Cluster
+    writer: Writer
+    inventory: Inventory
+    owner: Owner
+    options: Options
+    warn: Callable[[str, str], None]

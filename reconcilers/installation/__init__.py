@@ -1,0 +1,104 @@
+"""Installation: runs the lifecycle engine whenever the spec or the source changes."""
+
+from datetime import timedelta
+from functools import partial
+
+from prometheus_client import Gauge
+
+from discovery_controller.api import Component
+from discovery_controller.api.installation import Installation
+from discovery_controller.catalogs import Catalogs
+from discovery_controller.lifecycle.marks import NAMESPACES
+from discovery_controller.runtime import (
+    Backoff,
+    ConfigMap,
+    Controller,
+    Index,
+    Json,
+    Key,
+    Manager,
+    Projection,
+    ResourceType,
+    any_of,
+    changed,
+    generation_changed,
+)
+from discovery_controller.services import Services
+from reconcilers.in_use import protect_components
+from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler
+from reconcilers.installation.sources import Sources
+from reconcilers.installation.states import REASONS, STATES
+from reconcilers.reporting import Outcomes
+
+_SERVICE_ACCOUNTS = ResourceType("", "v1", "ServiceAccount", "serviceaccounts")
+_BACKOFF = Backoff(base=timedelta(milliseconds=250), cap=timedelta(minutes=10), per_namespace=True)
+
+
+def _bare(document: Json) -> Json:
+    """Annotations go too: `kubectl apply` keeps a copy of the content in one."""
+    known = document["metadata"]
+    kept = ("namespace", "name", "uid", "resourceVersion")
+    return {"metadata": {name: known[name] for name in kept if name in known}}
+
+
+_NAMES_ONLY = Projection(transform=_bare, metadata_only=True)
+_SMALL_PAGES = Projection(page_size=20)
+
+
+def _config_map_of(installation: Installation) -> list[Key]:
+    ref = installation.spec.source.config_map_ref
+    return [installation.key.sibling(ref.name)] if ref else []
+
+
+def _component_of(installation: Installation) -> list[Key]:
+    ocm = installation.spec.source.ocm
+    return [installation.key.sibling(ocm.component_ref.name)] if ocm else []
+
+
+def _what_is_read(component: Component) -> object:
+    status = component.status
+    ready = status.is_true("Ready")
+    return status.component, status.effective_ocm_config, ready, component.terminating
+
+
+def _finalizers_in_the_way(installation: Installation) -> object:
+    return installation.terminating and installation.metadata.finalizers
+
+
+def setup(manager: Manager) -> None:
+    settings = manager.require(Services).settings
+    outcomes = Outcomes.of(manager)
+    outcomes.expect("installation", *REASONS)
+    reconciler = InstallationReconciler(
+        Sources(Catalogs.of(manager), settings.resolver_cache_ttl),
+        outcomes,
+        settings.default_service_account or "default",
+    )
+    by_state = Gauge(
+        "discovery_controller_installations",
+        "Installations by state, as the leader last left them.",
+        ("state",),
+        registry=manager.registry,
+    )
+    for state in STATES:
+        by_state.labels(state).set_function(partial(_count, reconciler, state))
+
+    by_component = Index(Installation, _component_of)
+    when = any_of(generation_changed, changed(_finalizers_in_the_way))
+    manager.add_service(reconciler.lookout.run)
+    manager.add(
+        Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
+        .watches(ConfigMap, enqueue=Index(Installation, _config_map_of), projection=_NAMES_ONLY)
+        .watches(Component, enqueue=by_component, when=changed(_what_is_read))
+        .triggered_by(reconciler.lookout.trigger)
+        .needs(_SERVICE_ACCOUNTS, "impersonate")
+        .needs(NAMESPACES, "get")
+        .finalize(FINALIZER, reconciler.cleanup)
+        .on_gone(reconciler.forget)
+        .build(reconciler.reconcile, workers=settings.workers, backoff=_BACKOFF, report=None)
+    )
+    protect_components(manager, by_component, projection=_SMALL_PAGES)
+
+
+def _count(reconciler: InstallationReconciler, state: str) -> int:
+    return list(reconciler.states.values()).count(state)

@@ -1,0 +1,235 @@
+"""One pass over an Installation. Every call for its objects is made as its service account."""
+
+import hashlib
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import orjson
+
+from discovery_controller.api.installation import Installation, InstallationStatus
+from discovery_controller.formats.sizes import KIB
+from discovery_controller.lifecycle import (
+    DependentError,
+    Lifecycle,
+    Lookout,
+    ManifestError,
+    Options,
+    Progress,
+    cluster_id,
+)
+from discovery_controller.lifecycle.inventory import deletes
+from discovery_controller.lifecycle.marks import NAMESPACES, is_terminating
+from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
+from discovery_controller.ocm.slots import FairSlots
+from discovery_controller.runtime import (
+    Client,
+    Conflict,
+    Context,
+    Forbidden,
+    Key,
+    LeadershipLost,
+    ReconcileError,
+    Result,
+)
+from reconcilers.installation.sources import Loaded, Sources
+from reconcilers.installation.states import enter, enter_unfinished, said
+from reconcilers.reporting import Outcomes, as_failure, next_poll
+
+FINALIZER = "lifecycle.discovery-controller.dev/finalizer"
+
+Ctx = Context[InstallationStatus]
+
+# etcd takes 1,536 KiB. The rest is for the conditions, and for managedFields, which we never see.
+_LARGEST_INSTALLATION = 1400 * KIB
+_SOONEST = timedelta(seconds=1)
+_WARNINGS = ("Error", "Timeout", "Retrying", "DeletionBlocked", "DeletionRetrying")
+
+
+class InstallationReconciler:
+    def __init__(self, sources: Sources, outcomes: Outcomes, default_account: str) -> None:
+        self.lookout = Lookout()
+        self.states: dict[Key, str | None] = {}
+        self._sources = sources
+        self._outcomes = outcomes
+        self._default_account = default_account
+        self._cluster_id: str | None = None
+        self._lifecycles: dict[Key, Lifecycle] = {}
+        # A tenant's webhook can hold a request for 30 s. The connection pool has room for 100.
+        self._requests = FairSlots(64, per_tenant=8)
+        self._passes = FairSlots(sys.maxsize, per_tenant=4)
+
+    def forget(self, key: Key) -> None:
+        self.lookout.forget(key)
+        self._lifecycles.pop(key, None)
+        self.states.pop(key, None)
+
+    async def reconcile(self, installation: Installation, ctx: Ctx) -> Result:
+        return await self._reported(self._apply, installation, ctx)
+
+    async def cleanup(self, installation: Installation, ctx: Ctx) -> Result:
+        return await self._reported(self._delete, installation, ctx)
+
+    async def _reported(
+        self,
+        work: Callable[[Installation, Ctx], Awaitable[Result]],
+        installation: Installation,
+        ctx: Ctx,
+    ) -> Result:
+        key, before = installation.key, said(installation)
+        self.lookout.forget(key)
+        try:
+            async with ctx.waiting():
+                result = await work(installation, ctx)
+        except (Conflict, LeadershipLost):
+            raise
+        except Exception as error:
+            self._fail(installation, error)
+            self._announce(installation, ctx, before)
+            raise
+        self._announce(installation, ctx, before)
+        return result
+
+    def _fail(self, installation: Installation, error: Exception) -> None:
+        message, left = as_failure(error).message, None
+        if installation.terminating:
+            enter(installation, "DeletionPending", "DeletionRetrying", message)
+        elif isinstance(error, ManifestError | DependentError):
+            left = enter_unfinished(installation, "Error", "Error", message)
+        else:
+            left = enter_unfinished(installation, "Pending", "Retrying", message)
+        if delay := _soonest(_retry_interval(installation), left):
+            asked = error.retry_after if isinstance(error, ReconcileError) else None
+            self.lookout.wake_after(installation.key, max(delay, asked or delay))
+
+    def _announce(self, installation: Installation, ctx: Ctx, before: tuple[str, str]) -> None:
+        reason, message = said(installation)
+        self.states[installation.key] = installation.status.state
+        self._outcomes.count("installation", reason)
+        if reason in _WARNINGS and (reason, message) != before:
+            ctx.events.warning(reason, message)
+        elif reason != before[0]:
+            ctx.events.normal(reason, message)
+            ctx.log.info("state changed", state=installation.status.state, message=message)
+
+    async def _apply(self, installation: Installation, ctx: Ctx) -> Result:
+        spec, status = installation.spec, installation.status
+        if spec.suspend or status.observed_generation != installation.metadata.generation:
+            status.processing_since = None
+        if spec.suspend:
+            enter(installation, "Pending", "Suspended", "spec.suspend is set")
+            return Result.done()
+        if status.state is None:
+            enter(installation, "Pending", "FirstSeen", "reading the source")
+            await ctx.flush_status()
+        tenant = ctx.client.impersonating(self._account(installation))
+        async with self._passes.hold(installation.key.namespace):
+            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
+            revision = _revision(installation, loaded)
+            if revision != status.revision:
+                reason = "Restarting" if status.revision else "Processing"
+                status.revision, status.source = revision, loaded.description
+                status.processing_since = None
+                enter_unfinished(installation, "Processing", reason, f"applying {status.source}")
+            progress = await (await self._lifecycle(installation, ctx.client)).apply(
+                tenant,
+                loaded.manifests,
+                status.inventory,
+                self._options(installation, ctx.client),
+                store=ctx.flush_status,
+                warn=ctx.events.warning,
+            )
+        return self._applied(installation, progress)
+
+    def _applied(self, installation: Installation, progress: Progress) -> Result:
+        requeue = next_poll(installation.spec.requeue_interval)
+        if progress.state == "done":
+            installation.status.processing_since = None
+            enter(installation, "Ready", "Ready", progress.message)
+            reapply = progress.next_reapply - datetime.now(UTC) if progress.next_reapply else None
+            return Result.done(requeue_after=_soonest(requeue, reapply))
+        state = "Error" if progress.state == "failed" else "Processing"
+        left = enter_unfinished(installation, state, state, progress.message, progress.waiting_for)
+        self.lookout.watch(installation.key, progress)
+        return Result.waiting(*said(installation), requeue_after=_soonest(requeue, left))
+
+    async def _delete(self, installation: Installation, ctx: Ctx) -> Result:
+        status, options = installation.status, self._options(installation, ctx.client)
+        others = [name for name in installation.metadata.finalizers if name != FINALIZER]
+        if others and any(deletes(entry, options, pruning=False) for entry in status.inventory):
+            message = f"waiting for the other finalizers of this Installation: {', '.join(others)}"
+            enter(installation, "Deleting", "DeletionBlocked", message)
+            return Result.waiting("DeletionBlocked", message)
+        enter(installation, "Deleting", "DeletionProcessing", "deleting")
+        if not status.inventory:
+            return Result.done()
+        progress = await (await self._lifecycle(installation, ctx.client)).delete(
+            ctx.client.impersonating(self._account(installation)),
+            status.inventory,
+            options,
+            store=ctx.flush_status,
+            warn=ctx.events.warning,
+            vanishing_namespace=await _if_terminating(ctx.client, installation.key.namespace),
+        )
+        reason = "DeletionBlocked" if progress.state == "blocked" else "DeletionProcessing"
+        enter(installation, "Deleting", reason, progress.message, progress.waiting_for)
+        if progress.state == "done":
+            return Result.done()
+        self.lookout.watch(installation.key, progress)
+        return Result.waiting(reason, progress.message, requeue_after=_retry_interval(installation))
+
+    def _account(self, installation: Installation) -> str:
+        name = installation.spec.service_account_name or self._default_account
+        return f"system:serviceaccount:{installation.key.namespace}:{name}"
+
+    async def _lifecycle(self, installation: Installation, own: Client) -> Lifecycle:
+        key = installation.key
+        if key not in self._lifecycles:
+            self._cluster_id = self._cluster_id or await cluster_id(own)
+            self._lifecycles[key] = Lifecycle(
+                f"{self._cluster_id}/{key}", gate=lambda: self._requests.hold(key.namespace)
+            )
+        return self._lifecycles[key]
+
+    def _options(self, installation: Installation, own: Client) -> Options:
+        spec, namespace = installation.spec, installation.key.namespace
+        besides = len(installation.model_dump_json(exclude={"status"}).encode())
+        return Options(
+            namespace=spec.namespace or namespace,
+            adoption_policy=spec.adoption_policy,
+            update_policy=spec.update_policy,
+            delete_policy=spec.delete_policy,
+            create_namespaces=spec.missing_namespaces_policy == "Create",
+            allow_empty=spec.allow_empty,
+            reapply_interval=spec.reapply_interval,
+            additional_managed_types=spec.additional_managed_types or (),
+            protected_namespaces=(namespace, own.config.namespace),
+            account=self._account(installation),
+            revision=installation.status.revision or "",
+            max_inventory_bytes=min(MAX_INVENTORY_BYTES, _LARGEST_INSTALLATION - besides),
+        )
+
+
+def _revision(installation: Installation, loaded: Loaded) -> str:
+    # Without defaults, so that a field added by a later release changes no revision.
+    spec = installation.spec.model_dump(mode="json", exclude={"suspend"}, exclude_defaults=True)
+    inputs = [spec, loaded.description, [manifest.digest for manifest in loaded.manifests]]
+    return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def _retry_interval(installation: Installation) -> timedelta | None:
+    spec = installation.spec
+    return next_poll(spec.requeue_interval if spec.retry_interval is None else spec.retry_interval)
+
+
+def _soonest(*delays: timedelta | None) -> timedelta | None:
+    return min((max(delay, _SOONEST) for delay in delays if delay is not None), default=None)
+
+
+async def _if_terminating(own: Client, namespace: str) -> str | None:
+    with suppress(Forbidden):
+        found = await own.raw(NAMESPACES).find(Key("", namespace), metadata_only=True)
+        if found is not None and is_terminating(found):
+            return namespace
+    return None

@@ -1,0 +1,121 @@
+"""Loads an Installation's manifests. A ManifestError is final; other errors may pass."""
+
+import hashlib
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+import orjson
+
+from discovery_controller.api.installation import ConfigMapSource, Installation, OcmSource
+from discovery_controller.catalogs import Catalogs, resolved_component
+from discovery_controller.formats.sizes import MIB
+from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
+from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.reading import MAX_SOURCE_BYTES
+from discovery_controller.ocm.errors import OcmError
+from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
+from reconcilers.failures import registry_failure
+from reconcilers.installation.resources import locate
+
+_REMEMBERED_BYTES = 64 * MIB
+_OVERHEAD_BYTES = 1000
+_UNAVAILABLE = "SourceUnavailable"
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    description: str
+    manifests: list[Manifest]
+
+
+class Sources:
+    """Remembers parsed sources by their content, as a rollout takes many passes."""
+
+    def __init__(self, catalogs: Catalogs, tag_ttl: timedelta) -> None:
+        self._catalogs = catalogs
+        self._tag_ttl = tag_ttl
+        self._parsed: OrderedDict[tuple[str, str], tuple[list[Manifest], int]] = OrderedDict()
+        self._size = 0
+
+    async def load(
+        self, installation: Installation, cache: Cache, own: Client, tenant: Client
+    ) -> Loaded:
+        """`own` has the controller's rights, for a Component's configuration alone."""
+        source, key = installation.spec.source, installation.key
+        if source.ocm is not None:
+            return await self._from_component(key, source.ocm, cache, own)
+        if source.config_map_ref is not None:
+            return await self._from_config_map(key, source.config_map_ref, tenant)
+        return await self._from_files(key, "inline", {"": (source.inline or "").encode()})
+
+    async def _from_config_map(self, key: Key, ref: ConfigMapSource, tenant: Client) -> Loaded:
+        description = f"ConfigMap {ref.name}"
+        try:
+            found = await tenant.get(ConfigMap, key.sibling(ref.name))
+        except ApiError as error:
+            message = f"{description} cannot be read: {cause_of(error)}"
+            raise ReconcileError(_UNAVAILABLE, message) from None
+        names = [ref.key] if ref.key else [*(found.data or ()), *(found.binary_data or ())]
+        files = {name: data for name in names if (data := found.value(name)) is not None}
+        if ref.key and not files:
+            raise ReconcileError(_UNAVAILABLE, f"{description} has no key {ref.key}")
+        return await self._from_files(key, description, files)
+
+    async def _from_files(self, key: Key, description: str, files: Mapping[str, bytes]) -> Loaded:
+        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        content = key.namespace, hashlib.sha256(orjson.dumps(hashes)).hexdigest()
+        if (manifests := self._recall(content)) is None:
+            try:
+                manifests = await self._catalogs.off_loop(
+                    key.namespace, lambda: read_manifests(files)
+                )
+            except ManifestError as error:
+                raise ManifestError(f"{description}: {error}") from None
+            self._remember(content, manifests)
+        return Loaded(description, manifests)
+
+    async def _from_component(
+        self, key: Key, source: OcmSource, cache: Cache, own: Client
+    ) -> Loaded:
+        resolved = resolved_component(cache, key.sibling(source.component_ref.name))
+        catalog = await self._catalogs.open_component(own, resolved)
+        not_before = time.monotonic() - self._tag_ttl.total_seconds()
+        try:
+            located = await locate(self._catalogs, catalog, resolved, source, not_before)
+            resource = hashlib.sha256(orjson.dumps(located.resource)).hexdigest()
+            content = key.namespace, f"{located.fetched.manifest_digest} {resource}"
+            if (manifests := self._recall(content)) is not None:
+                return Loaded(str(located), manifests)
+            access = located.resource["access"]
+            blob = await catalog.local_blob(located.fetched, access, limit=MAX_SOURCE_BYTES)
+        except OcmError as error:
+            raise registry_failure(_UNAVAILABLE, f"the graph of {resolved.root}", error) from error
+
+        def read() -> list[Manifest]:
+            located.check(blob)
+            return read_manifests(blob)
+
+        try:
+            manifests = await self._catalogs.off_loop(key.namespace, read)
+        except ManifestError as error:
+            raise ManifestError(f"{located}: {error}") from None
+        self._remember(content, manifests)
+        return Loaded(str(located), manifests)
+
+    def _recall(self, content: tuple[str, str]) -> list[Manifest] | None:
+        if content not in self._parsed:
+            return None
+        self._parsed.move_to_end(content)
+        return self._parsed[content][0]
+
+    def _remember(self, content: tuple[str, str], manifests: list[Manifest]) -> None:
+        if content in self._parsed:
+            return
+        size = _OVERHEAD_BYTES + sum(len(each.encoded) + _OVERHEAD_BYTES for each in manifests)
+        self._parsed[content] = manifests, size
+        self._size += size
+        while self._size > _REMEMBERED_BYTES and len(self._parsed) > 1:
+            self._size -= self._parsed.popitem(last=False)[1][1]
