@@ -91,14 +91,16 @@ class Position(NamedTuple):
 def delete_positions(
     entries: Mapping[Identity, InventoryEntry], types: ManagedTypes
 ) -> dict[Identity, Position]:
-    """Entries that were recorded at different times may disagree: none outlasts its container."""
+    """Entries that were recorded at different times may disagree: a container then waits."""
+    waves = {identity: entry.delete_order for identity, entry in entries.items()}
+    for entry in entries.values():
+        definitions = types.definitions_of(entry.group, entry.version, entry.kind)
+        for container in (*definitions, Identity.of_namespace(entry.namespace)):
+            if container in waves:
+                waves[container] = max(waves[container], entry.delete_order)
     positions = {}
     for identity, entry in entries.items():
-        containers = types.definitions_of(entry.group, entry.version, entry.kind)
-        containers.append(Identity.of_namespace(entry.namespace))
-        orders = [entries[each].delete_order for each in containers if each in entries]
         managed = types.covers(entry.group, entry.version, entry.kind)
         stage = INSTANCES if managed else TYPES if identity.type in DEFINITIONS else REST
-        wave = min([entry.delete_order, *orders])
-        positions[identity] = Position(wave, stage, _DELETE_RANKS.get(identity.type, 0))
+        positions[identity] = Position(waves[identity], stage, _DELETE_RANKS.get(identity.type, 0))
     return positions
