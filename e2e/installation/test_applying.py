@@ -58,6 +58,30 @@ def test_waves_advance_within_two_seconds_of_being_ready_or_gone(site):
     site.gone(installation)
 
 
+def test_a_failed_object_is_an_error_until_it_recovers(site):
+    installation = site.reaches(site.submit(deployment("app")), "Processing", "Deployment")
+    stuck = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
+    site.patch(deployment("app"), {"status": {"conditions": [stuck]}}, subresource="status")
+    site.reaches(installation, "Error", "ProgressDeadlineExceeded")
+    site.roll_out(deployment("app"))
+    site.reaches(installation, "Ready")
+
+
+def test_annotations_ask_for_a_write_on_any_change_or_after_an_interval(site):
+    def entries(installation):
+        return {entry["name"]: entry for entry in site.read(installation)["status"]["inventory"]}
+
+    plain, timed = config_map("plain"), config_map("timed", steer={"reapply-interval": "1s"})
+    eager = config_map("eager", steer={"reconcile-policy": "on-object-or-component-change"})
+    installation = site.install(plain, timed, eager)
+    before, written = entries(installation), site.read(eager)
+    eventually(lambda: entries(installation)["timed"] != before["timed"])
+    assert site.read(eager) == written
+    site.install(plain, eager)
+    assert site.read(eager) != written
+    assert entries(installation)["plain"] == before["plain"]
+
+
 def test_work_goes_on_after_the_timeout(site):
     installation = site.submit(deployment("slow"), timeout="1s")
     assert site.reaches(installation, "Timeout", "slow")["status"]["state"] == "Error"
