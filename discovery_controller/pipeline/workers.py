@@ -20,6 +20,7 @@ from typing import Generic, TypeVar
 
 from discovery_controller.cel import DEFAULT_BUDGET, Budget
 from discovery_controller.ocm.slots import FairSlots
+from discovery_controller.pipeline.threads import Threads
 
 T = TypeVar("T")
 
@@ -69,6 +70,7 @@ class Workers:
             _Class(10_000_000, FairSlots(16, per_tenant=2)),
             _Class(math.inf, FairSlots(16, per_tenant=2)),
         )
+        self._threads = Threads("query")
         self._turn = FairSlots(1)
         # Only one job of a tenant stands in line for the turn, so more jobs buy no larger share.
         self._in_line = FairSlots(sys.maxsize, per_tenant=1)
@@ -83,7 +85,7 @@ class Workers:
 
     async def run(self, tenant: str, function: Callable[[Work], T]) -> T:
         """Call the function on a thread, maybe more than once. Cancelling this stops it."""
-        job = _Job(function, self._budget)
+        job = _Job(function, self._budget, self._threads)
         try:
             for size, larger in zip(self._classes, (*self._classes[1:], None), strict=True):
                 async with size.slots.hold(tenant):
@@ -92,7 +94,7 @@ class Workers:
                     break
                 if not larger.slots.has_room(tenant):
                     job.stop()
-                    job = _Job(function, self._budget)
+                    job = _Job(function, self._budget, self._threads)
             return job.result.result()
         finally:
             job.stop()
@@ -109,11 +111,12 @@ class Workers:
 class _Job(Generic[T]):
     """A function on a thread of its own, which runs only as far as it is told to."""
 
-    def __init__(self, function: Callable[[Work], T], budget: int) -> None:
+    def __init__(self, function: Callable[[Work], T], budget: int, threads: Threads) -> None:
         self.units = 0.0
         self.result: Future[T] = Future()
         self._function = function
         self._budget = budget
+        self._threads = threads
         self._loop = asyncio.get_running_loop()
         self._started = False
         self._stopped = False
@@ -128,8 +131,7 @@ class _Job(Generic[T]):
             self._go_on.release()
         else:
             self._started = True
-            # A daemon, so that a stage that never returns cannot keep the process from ending.
-            threading.Thread(target=self._main, name="query", daemon=True).start()
+            self._threads.start(self._main)
         await self._halted.wait()
 
     def stop(self) -> None:

@@ -124,3 +124,13 @@ async def test_cancelling_stops_a_stage_that_catches_every_exception():
     await cancel([task])
 
     assert workers.running == 0
+
+
+async def test_jobs_in_a_row_share_threads_which_end_when_idle():
+    workers, used = Workers(), set()
+    for _ in range(20):
+        used.add(await workers.run("a", lambda work: threading.current_thread()))
+        await until(lambda: query_threads() == 0)
+    assert len(used) < 10
+    await until(lambda: not any(thread.is_alive() for thread in used))
+    assert await workers.run("a", lambda work: "again") == "again"
