@@ -1,5 +1,87 @@
-"""The runtime against other ways to write a controller."""
+"""The runtime against other ways to write a controller.
 
-from hack.bench.harness import Workload
+Both workloads come from the same runs: a process first converges, and then gets the edits.
+"""
 
-WORKLOADS: list[Workload] = []
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from discovery_controller.testing import ControlPlane
+from hack.bench.harness import Bench, Row, Sample, Target, Workload, at_most
+from hack.bench.peers import cache_bytecode, go_program, python_environment
+from hack.bench.runtime.trial import Command, Trials
+from hack.bench.runtime.widgets import COUNT
+
+_CONTENDERS = Path(__file__).parent / "contenders"
+_WORKERS = "16"
+
+OURS, GO, BARE = "ours", "controller-runtime", "bare aiohttp"
+HANDLERS, EVENTS = "kopf handlers", "kopf `on.event`"
+_RESTARTED = "ours, restarted"
+
+Medians = dict[str, Sample]
+
+
+def commands() -> dict[str, Command]:
+    kopf = python_environment("kopf", _CONTENDERS / "kopf-requirements.txt")
+    go = go_program("controller-runtime", _CONTENDERS / "controller_runtime")
+    scripts: dict[str, Command] = {
+        OURS: [sys.executable, _CONTENDERS / "ours.py", _WORKERS],
+        BARE: [sys.executable, _CONTENDERS / "bare_loop.py", _WORKERS],
+        HANDLERS: [kopf, _CONTENDERS / "kopf_operator.py", "handlers"],
+        EVENTS: [kopf, _CONTENDERS / "kopf_operator.py", "events"],
+    }
+    for python, script, _ in scripts.values():
+        cache_bytecode(python, script)
+    return {**scripts, GO: [go, f"--workers={_WORKERS}"]}
+
+
+@contextmanager
+def _medians(bench: Bench) -> Iterator[Medians]:
+    contenders = commands()
+    with ControlPlane() as plane:
+        trials = Trials(plane)
+        medians = bench.alternate(
+            {name: partial(trials.converge_then_edit, line) for name, line in contenders.items()}
+        )
+        medians |= bench.alternate({_RESTARTED: partial(trials.restart, contenders[OURS])})
+    yield medians
+
+
+def _against(
+    medians: Medians, figure: str, label: str, unit: str, targets: dict[str, Target | None]
+) -> Iterator[Row]:
+    for peer, target in targets.items():
+        yield Row(label, medians[OURS][figure], unit, target, peer, medians[peer][figure])
+
+
+def _converge(bench: Bench) -> Iterator[Row]:
+    medians = bench.shared(_medians)
+    compare = partial(_against, medians)
+    yield from compare(
+        "cpu",
+        "CPU",
+        "s",
+        {HANDLERS: at_most(0.25), EVENTS: at_most(0.5), BARE: at_most(2), GO: None},
+    )
+    yield from compare("converged", "Time to converge", "s", {GO: at_most(1.1), HANDLERS: None})
+    yield from compare("memory", "Peak memory", "MiB", dict.fromkeys([HANDLERS, BARE, GO]))
+    yield Row("Writes an object", medians[OURS]["writes"], target=at_most(1))
+    yield Row("Writes on restart", medians[_RESTARTED]["writes"], target=at_most(0))
+
+
+def _edit(bench: Bench) -> Iterator[Row]:
+    compare = partial(_against, bench.shared(_medians))
+    yield from compare(
+        "p99", "p99", "ms", {GO: at_most(1.5), **dict.fromkeys([HANDLERS, EVENTS, BARE])}
+    )
+    yield from compare("p50", "Median", "ms", {GO: None})
+
+
+WORKLOADS = [
+    Workload("converge", f"observedGeneration on {COUNT:,} objects", _converge),
+    Workload("edit", f"Edit to status, {COUNT:,} objects cached", _edit),
+]

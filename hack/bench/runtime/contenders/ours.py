@@ -1,0 +1,36 @@
+"""Our runtime, written as a user would write it."""
+
+import asyncio
+import sys
+
+from discovery_controller.runtime import (
+    Context,
+    Controller,
+    Manager,
+    Model,
+    Resource,
+    Result,
+    Status,
+    generation_changed,
+)
+
+
+class WidgetSpec(Model):
+    revision: int
+    settings: dict[str, str]
+
+
+class Widget(Resource[WidgetSpec, Status], api_version="bench.example/v1"): ...
+
+
+async def reconcile(widget: Widget, ctx: Context[Status]) -> Result:
+    ctx.status.observed_generation = widget.metadata.generation
+    return Result.done()
+
+
+if __name__ == "__main__":
+    # The peers write no conditions either.
+    widgets = Controller.for_(Widget, when=generation_changed).build(
+        reconcile, workers=int(sys.argv[1]), report=None
+    )
+    asyncio.run(Manager(widgets).run())
