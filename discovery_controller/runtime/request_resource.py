@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
 from discovery_controller.runtime.backoff import Backoff
 from discovery_controller.runtime.conditions import report_kstatus
 from discovery_controller.runtime.errors import ConfigurationError, ReconcileError, TerminalError
-from discovery_controller.runtime.resource import Model, Resource, Status
+from discovery_controller.runtime.resource import Key, Model, Resource, Status
 from discovery_controller.runtime.result import Result
 
 if TYPE_CHECKING:  # These reach the HTTP client, which declaring a request kind does not need.
@@ -42,6 +42,13 @@ RequestStatusT = TypeVar("RequestStatusT", bound=RequestStatus)
 
 _DEFAULT_BACKOFF = Backoff()
 _LEFT_ALONE = Result.done()
+_CACHE_BEHIND = Result.requeue()
+
+
+class _Ending(NamedTuple):
+    uid: str
+    status: RequestStatus
+    outcome: Result | TerminalError
 
 
 def run_once(
@@ -54,10 +61,11 @@ def run_once(
     """Finish the declaration of a request kind's controller, in place of `builder.build`.
 
     `Result.done` ends the request with Ready=True, and a `TerminalError` with Ready=False. After
-    any other outcome `action` is called again, as a reconciler would be. None leaves the request
-    untouched, for another shard to serve.
+    any other outcome `action` is called again, as a reconciler would be. With `sharded=False` it
+    may return None, which leaves the request untouched for another shard to serve.
 
-    A crash between the action and the status write repeats the action, so make it safe to repeat.
+    If the process ends between the action and the status write, the action is repeated, so make it
+    safe to repeat. A status write that fails is retried without it.
     """
     kind = builder._primary.kind
     for part, base in (("spec", RequestSpec), ("status", RequestStatus)):
@@ -65,34 +73,81 @@ def run_once(
         if not (isinstance(model, type) and issubclass(model, base)):
             raise ConfigurationError(f"the {part} of {kind.__name__} must be a {base.__name__}")
 
-    async def reconcile(request: RequestT, ctx: Context[RequestStatusT]) -> Result:
-        if ctx.status.completion_time is not None:
-            return await _expire(request, ctx.status.completion_time, ctx)
-        outcome: Result | TerminalError | None
+    # Kept until the status write has succeeded, so that a failed write repeats only the write.
+    unstored: dict[Key, _Ending] = {}
+    shards_share_requests = not builder._primary.sharded
+
+    async def attempt(request: RequestT, ctx: Context[RequestStatusT]) -> Result | TerminalError:
+        if not await _still_pending(request, ctx):
+            return _CACHE_BEHIND
         try:
             outcome = await action(request, ctx)
-        except TerminalError as error:
-            outcome = error
-        if outcome is None:
-            return _LEFT_ALONE
-        if isinstance(outcome, Result) and outcome.state != "done":
+        except Exception as error:
+            # From a TaskGroup, the first failure decides, as it does for any reconciler.
+            first = error
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            if isinstance(first, TerminalError):
+                return first
+            raise
+        if isinstance(outcome, Result):
             return outcome
-        report_kstatus(ctx.status, request.metadata.generation, outcome)
-        ended = ctx.status.completion_time = datetime.now(UTC).replace(microsecond=0)
-        await ctx.flush_status()
-        record = ctx.events.normal if isinstance(outcome, Result) else ctx.events.warning
-        record(outcome.reason, outcome.message)
-        return await _expire(request, ended, ctx)
+        if outcome is None and shards_share_requests:
+            return _LEFT_ALONE
+        # The action has run, so a retry would do the same again and end no better.
+        problem = f"the action must return a Result, not {type(outcome).__name__}"
+        return TerminalError("ReconcileFailed", problem)
 
-    builder.needs(kind, "delete")
+    async def reconcile(request: RequestT, ctx: Context[RequestStatusT]) -> Result:
+        ending = unstored.pop(request.key, None)
+        if ending is not None and ending.uid != request.metadata.uid:
+            ending = None
+        if ctx.status.completion_time is None:
+            if ending is None:
+                outcome = await attempt(request, ctx)
+                if isinstance(outcome, Result) and (
+                    outcome is _LEFT_ALONE or outcome.state != "done"
+                ):
+                    return outcome
+                report_kstatus(ctx.status, request.metadata.generation, outcome)
+                ctx.status.completion_time = datetime.now(UTC).replace(microsecond=0)
+                ending = _Ending(request.metadata.uid, ctx.status, outcome)
+            request.status = ending.status.model_copy(deep=True)
+            unstored[request.key] = ending
+            await ctx.flush_status()
+            del unstored[request.key]
+        if ending is not None:
+            said = ending.outcome
+            record = ctx.events.normal if isinstance(said, Result) else ctx.events.warning
+            record(said.reason, said.message)
+        return await _expire(request, ctx)
+
+    authors_forget = builder._on_gone
+
+    def forget(key: Key) -> None:
+        unstored.pop(key, None)
+        if authors_forget is not None:
+            authors_forget(key)
+
+    builder.needs(kind, "delete").on_gone(forget)
     return builder.build(reconcile, workers=workers, backoff=backoff, report=_report)
 
 
-async def _expire(request: Resource[Any, Any], ended: datetime, ctx: Context[Any]) -> Result:
+async def _still_pending(request: Resource[Any, Any], ctx: Context[Any]) -> bool:
+    """Read live: a new leader's cache may not show yet that its predecessor ended the request."""
+    live = await ctx.client.raw(type(request)).find(request.key)
+    return (
+        live is not None
+        and live["metadata"]["uid"] == request.metadata.uid
+        and not (live.get("status") or {}).get("completionTime")
+    )
+
+
+async def _expire(request: Resource[Any, Any], ctx: Context[Any]) -> Result:
     seconds = request.spec.ttl_seconds_after_finished
     if seconds is None:
         return Result.done()
-    left = ended + timedelta(seconds=seconds) - datetime.now(UTC)
+    left = ctx.status.completion_time + timedelta(seconds=seconds) - datetime.now(UTC)
     if left > timedelta(0):
         return Result.done(requeue_after=left)
     await ctx.client.delete(type(request), request.key, uid=request.metadata.uid)
@@ -100,7 +155,7 @@ async def _expire(request: Resource[Any, Any], ended: datetime, ctx: Context[Any
 
 
 def _report(status: RequestStatus, generation: int, outcome: Result | ReconcileError) -> None:
-    if outcome is _LEFT_ALONE:
+    if outcome is _LEFT_ALONE or outcome is _CACHE_BEHIND:
         return
     if status.completion_time is None:
         report_kstatus(status, generation, outcome)

@@ -1,5 +1,6 @@
 """`run_once`, with a request kind of the test's own."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,6 +11,7 @@ from discovery_controller.runtime import (
     Controller,
     Key,
     Manager,
+    Projection,
     ReconcileError,
     RequestSpec,
     RequestStatus,
@@ -46,15 +48,18 @@ class Bakery:
         self.runs = []
 
     @asynccontextmanager
-    async def open(self):
-        controller = run_once(Controller.for_(Bake, when=generation_changed), self._bake)
-        async with Manager(controller, config=self._config, namespace=self._namespace).running():
-            yield
+    async def open(self, **options):
+        controller = run_once(Controller.for_(Bake, when=generation_changed, **options), self._bake)
+        manager = Manager(controller, config=self._config, namespace=self._namespace)
+        async with manager.running():
+            yield manager
 
     async def _bake(self, request, ctx):
         self.runs.append(request.key.name)
         script = self._scripts[request.key.name]
         outcome = script.pop(0) if len(script) > 1 else script[0]
+        if callable(outcome):
+            outcome = await outcome(request)
         if isinstance(outcome, Exception):
             raise outcome
         if outcome is not None:
@@ -141,9 +146,59 @@ async def test_only_an_ended_request_expires_and_a_restart_does_not_save_it(bake
 async def test_a_request_that_is_anothers_to_serve_is_not_written(bakery):
     await bakery.order("theirs", None)
     before = await bakery.read("theirs")
-    async with bakery.open():
+    async with bakery.open(sharded=False):
         await async_eventually(lambda: bakery.runs)
     assert await bakery.read("theirs") == before
+
+
+async def test_an_outcome_that_could_not_be_stored_is_stored_later_and_not_made_again(
+    bakery, client
+):
+    async def meet_another_writer(request):
+        patch = {"status": {"loaves": len(bakery.runs)}}
+        await client.raw(Bake).patch(request.key, patch, subresource="status")
+        return Result.done(reason="Baked")
+
+    async with bakery.open():
+        await bakery.order("rye", meet_another_writer, Result.done(reason="BakedAgain"))
+        rye = await bakery.ended("rye")
+    assert (conditions(rye), rye.loaves) == ({"Ready": ("True", "Baked")}, 12)
+    assert bakery.runs == ["rye"]
+
+
+async def test_a_successor_whose_cache_is_behind_does_not_run_an_ended_request(bakery):
+    def behind(document):
+        document["status"].pop("completionTime")
+        return document
+
+    async with bakery.open():
+        await bakery.order("rye", Result.done())
+        await bakery.ended("rye")
+    before = await bakery.read("rye")
+    async with bakery.open(projection=Projection(transform=behind)) as manager:
+        timed = "controller_runtime_reconcile_time_seconds_count", {"controller": "bake"}
+        await async_eventually(lambda: manager.registry.get_sample_value(*timed))
+    assert bakery.runs == ["rye"]
+    assert await bakery.read("rye") == before
+
+
+async def test_a_request_also_ends_from_a_task_group_and_on_a_forgotten_return(bakery):
+    async def burn():
+        raise TerminalError("Burnt", "too late")
+
+    async def in_a_group(_):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(burn())
+
+    async with bakery.open():
+        for name, outcome in (("grouped", in_a_group), ("none", None), ("true", True)):
+            await bakery.order(name, outcome)
+        assert conditions(await bakery.ended("grouped"))["Ready"] == ("False", "Burnt")
+        for name in ("none", "true"):
+            ready = (await bakery.ended(name)).condition("Ready")
+            assert (ready.status, ready.reason) == ("False", "ReconcileFailed")
+            assert "must return a Result" in ready.message
+    assert sorted(bakery.runs) == ["grouped", "none", "true"]
 
 
 def test_a_kind_that_is_no_request_is_refused():
