@@ -144,6 +144,22 @@ async def test_an_api_service_that_comes_later_is_taken_up(unstarted):
         await async_eventually(cluster.answers, timeout=25)  # Sooner than the periodic sync.
 
 
+async def test_apis_behind_one_service_own_its_secret_together(unstarted):
+    stack, cluster = unstarted
+    async with stack:
+        sibling = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "name": "v2.a"}
+        earlier = [sibling | {"uid": "1"}, sibling | {"name": cluster.name, "uid": "2"}]
+        metadata = {"namespace": cluster.service.namespace, "name": "server-certificates"}
+        secret = {"apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE}
+        cluster.plane.apply(secret | {"metadata": metadata | {"ownerReferences": earlier}})
+        cluster.register()
+        await cluster.start()
+        await async_eventually(cluster.answers)
+        theirs, ours = cluster.api.secret()["metadata"]["ownerReferences"]
+        assert (theirs, ours["name"]) == (earlier[0], cluster.name)
+        assert ours["uid"] != "2"
+
+
 async def test_a_secret_of_someone_else_is_left_alone(unstarted):
     stack, cluster = unstarted
     async with stack:

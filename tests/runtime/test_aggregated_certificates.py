@@ -47,11 +47,26 @@ def test_a_successor_waits_until_it_is_trusted_or_there_is_no_other():
         {"ca.crt": issue(HOST, START, LIFETIME).ca},
         Certificates(issue("renamed.n.svc", START, LIFETIME)).to_files(),
         Certificates(issue(HOST, START - 2 * LIFETIME, LIFETIME)).to_files(),
+        Certificates(issue(HOST, START + 20 * LIFETIME, LIFETIME)).to_files(),
     ],
-    ids=["certificate", "no key", "another key", "another CA", "another host", "expired"],
+    ids=["certificate", "no key", "other key", "other CA", "other host", "expired", "future"],
 )
 def test_what_cannot_be_served_is_replaced_at_once(damage):
     files = step({}, START).to_files() | damage
     mended = step(files, START)
     assert mended.current.certificate != files["tls.crt"]
     assert step(mended.to_files(), START) == mended
+
+
+def test_replicas_whose_clocks_disagree_settle_on_one_certificate():
+    ahead = START + timedelta(days=2)
+    agreed = step(step({}, ahead).to_files(), START)
+    assert agreed.current.expires == START + LIFETIME
+    assert step(agreed.to_files(), ahead) == agreed
+
+
+def test_a_secret_restored_without_final_newlines_gives_the_same_bundle():
+    staged = step(step({}, START).to_files(), now := START + timedelta(days=61))
+    for state in (staged, step(staged.to_files(), now)):
+        trimmed = {name: content.strip() for name, content in state.to_files().items()}
+        assert step(trimmed, now, trusted=False).bundle == state.bundle

@@ -55,17 +55,13 @@ class Certificates:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], host: str, now: datetime) -> "Certificates":
-        """Leaves out whatever is damaged, expired or for another host."""
-        previous = files.get("previous-ca.crt", b"")
+        """Leaves out whatever is damaged, out of its dates or for another host."""
         try:
-            in_force = x509.load_pem_x509_certificate(previous).not_valid_after_utc > now
+            previous = x509.load_pem_x509_certificate(files.get("previous-ca.crt", b""))
+            previous_ca = previous.public_bytes(_PEM) if _in_force(previous, now) else b""
         except ValueError:
-            in_force = False
-        return cls(
-            _usable(files, "", host, now),
-            _usable(files, "next-", host, now),
-            previous if in_force else b"",
-        )
+            previous_ca = b""
+        return cls(_usable(files, "", host, now), _usable(files, "next-", host, now), previous_ca)
 
     def to_files(self) -> dict[str, bytes]:
         files = {"previous-ca.crt": self.previous_ca} if self.previous_ca else {}
@@ -135,12 +131,18 @@ def _usable(files: Mapping[str, bytes], prefix: str, host: str, now: datetime) -
     ca, certificate, key = (files.get(prefix + n, b"") for n in ("ca.crt", "tls.crt", "tls.key"))
     try:
         leaf = x509.load_pem_x509_certificate(certificate)
-        leaf.verify_directly_issued_by(x509.load_pem_x509_certificate(ca))
+        authority = x509.load_pem_x509_certificate(ca)
+        leaf.verify_directly_issued_by(authority)
         paired = serialization.load_pem_private_key(key, None).public_key() == leaf.public_key()
         names = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.ExtensionNotFound):
         return None
-    if paired and host in names.get_values_for_type(x509.DNSName):
-        expires = leaf.not_valid_after_utc
-        return Issued(ca, certificate, key, expires) if expires > now else None
+    if paired and host in names.get_values_for_type(x509.DNSName) and _in_force(leaf, now):
+        # Encoded anew: CAs that lack their last newline would run together in the bundle.
+        return Issued(authority.public_bytes(_PEM), certificate, key, leaf.not_valid_after_utc)
     return None
+
+
+def _in_force(certificate: x509.Certificate, now: datetime) -> bool:
+    # One from a replica whose clock had jumped ahead would be refused until that day came.
+    return certificate.not_valid_before_utc <= now < certificate.not_valid_after_utc

@@ -136,10 +136,11 @@ class Trust:
         settled = self._has_settled(found.next, trusted)
         wanted = found.advanced(host, now, self._lifetime, next_is_trusted=settled)
 
-        # The Secret goes when the APIService does.
-        owners = [_reference_to(owner)]
-        if wanted.to_files() != files or secret["metadata"].get("ownerReferences") != owners:
-            secret["metadata"]["ownerReferences"] = owners
+        # The Secret goes with the last APIService that leads to this Service.
+        ours, owners = _reference_to(owner), secret["metadata"].get("ownerReferences") or []
+        if wanted.to_files() != files or ours not in owners:
+            others = [o for o in owners if (o["kind"], o["name"]) != (ours["kind"], ours["name"])]
+            secret["metadata"]["ownerReferences"] = [*others, ours]
             secret["data"] = {name: _encode(data) for name, data in wanted.to_files().items()}
             await (secrets.replace(secret) if stored else secrets.create(secret))
         return wanted
