@@ -183,6 +183,15 @@ async def test_a_batch_that_comes_again_delivers_only_what_had_failed(sink):
     assert [sink.counted(outcome) for outcome in outcomes] == [3, 1, 2, 4]
 
 
+async def test_a_dry_run_that_the_server_did_not_read_as_one_hides_no_write(sink):
+    # The API server drops a parameter that it cannot parse, and carries the write out.
+    real = ["dryRun=All;x=1", "dryRun=%zz", "x=1;dryRun=All"]
+    dry = ["dryRun=All", "dry%52un=%41ll", "dryRun=All&dryRun=%zz"]
+    async with sink.running():
+        await sink.post(batch(*(scaled(each, requestURI=f"/scale?{each}") for each in real + dry)))
+    assert [change.audit_id for change in sink.changes] == real
+
+
 async def test_a_reused_audit_id_hides_no_write(sink):
     async with sink.running():
         await sink.post(batch(scaled(1, 1), scaled(1, 2, stageTimestamp="2030-01-01T00:00:01Z")))

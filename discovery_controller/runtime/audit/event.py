@@ -64,4 +64,5 @@ class Event(Model):
             if self.verb.startswith("delete"):
                 # Given a body, the server ignores the query and really deletes.
                 return False
-        return "dryRun" in parse_qs(self.request_uri.partition("?")[2])
+        # The server refuses any other value that it can parse, and writes despite one it cannot.
+        return "All" in parse_qs(self.request_uri.partition("?")[2]).get("dryRun", ())
