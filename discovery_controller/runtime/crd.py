@@ -27,6 +27,9 @@ def crd_for(kind: type[Object]) -> Json:
             f"{kind.__name__} needs an api_version whose group has a dot, such as web.example/v1"
         )
     options: CrdOptions = getattr(kind, "crd_options", CrdOptions())
+    for option in ("subresources", "short_names", "categories", "selectable_fields"):
+        if isinstance(value := getattr(options, option), str):
+            raise CrdError(f"{option} of {served.kind} is a list: write [{value!r}]")
     schema = _object_schema(kind)
     version: Json = {"name": served.version, "served": True, "storage": True}
     if subresources := _subresources(served.kind, options, schema):

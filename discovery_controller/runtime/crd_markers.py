@@ -22,7 +22,7 @@ class ValidationRule:
     expression: str
     message: str
 
-    def add_to(self, schema: Json) -> Json:
+    def _add_to(self, schema: Json) -> Json:
         rule = {"rule": self.expression, "message": self.message}
         earlier = schema.get("x-kubernetes-validations", [])
         return {**schema, "x-kubernetes-validations": [*earlier, rule]}
@@ -30,7 +30,7 @@ class ValidationRule:
     def __get_pydantic_json_schema__(
         self, schema: CoreSchema, handler: GetJsonSchemaHandler
     ) -> JsonSchemaValue:
-        return self.add_to(handler(schema))
+        return self._add_to(handler(schema))
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,7 @@ class _WithRules(GenerateJsonSchema):
         _describe(schema["cls"], result.get("properties", {}))
         for base in reversed(schema["cls"].__mro__):
             for rule in vars(base).get("crd_rules", ()):
-                result = rule.add_to(result)
+                result = rule._add_to(result)
         return result
 
 

@@ -206,6 +206,14 @@ def test_a_subresource_that_cannot_work_points_to_the_alternatives(subresource, 
     assert "aggregated subresource" in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    "option", ["subresources", "short_names", "categories", "selectable_fields"]
+)
+def test_one_string_is_not_taken_for_a_list_of_letters(option):
+    with pytest.raises(CrdError, match=rf"{option} of \w+ is a list: write \['scale'\]"):
+        crd_for(oven_with(**{option: "scale"}))
+
+
 def test_a_column_must_name_a_field_by_its_wire_name():
     with pytest.raises(CrdError, match=r"column Idle .* \(did you mean idleHeat\?\)"):
         crd_for(oven_with(columns=[Column("Idle", ".spec.idle_heat.low")]))
