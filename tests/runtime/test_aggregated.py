@@ -178,6 +178,7 @@ async def test_parameters_and_bodies_are_typed_and_bounded(tmp_path):
         too_long = (413, "the request body is over the limit of 999 bytes")
         assert await post(b" " * 1000) == await post(endless()) == too_long
         assert (await post(b"", "?tailLines=many"))[0] == 400
+        assert await post(b"", "?tailLines=") == (200, {"tailLines": 0})
         await post(b"", "?command=ls&command=-l&timeout=5s")
         assert api.calls[-1].params(Options).command == ["ls", "-l"]
 

@@ -86,7 +86,10 @@ class AggregatedApi:
         return registration.api_service(self._routes.group, self._routes.version, service, port)
 
     def grants(self, service: Key, *, account: Key) -> list[Json]:
-        """The roles and bindings that the server's account needs beside `Manager.rules`."""
+        """The roles and bindings that the server's account needs beside `Manager.rules`.
+
+        They are named after the Service, cluster-wide too: give it a name that no role has.
+        """
         return registration.grants(self._name, service, account)
 
     def permissions(self) -> list[Permission]:

@@ -21,7 +21,15 @@ _SHOWN_FAULTS = 5
 
 
 class Call:
-    """A request that has been authenticated and authorized."""
+    """A request that has been authenticated and authorized. Made by the server."""
+
+    key: Key
+    """Names the parent object, which need not exist."""
+    user: User
+    dry_run: bool
+    """If true, answer as usual and change nothing."""
+    client: Client
+    """Acts with the controller's rights, not the caller's."""
 
     def __init__(
         self,
@@ -34,12 +42,9 @@ class Call:
         max_body_bytes: int,
     ) -> None:
         self.key = key
-        """Names the parent object, which need not exist."""
         self.user = user
         self.dry_run = dry_run
-        """If true, answer as usual and change nothing."""
         self.client = client
-        """Acts with the controller's rights, not the caller's."""
         self._request = request
         self._max_body_bytes = max_body_bytes
         self._body: bytes | None = None
@@ -55,9 +60,12 @@ class Call:
         return found
 
     def params(self, model: type[_ModelT]) -> _ModelT:
-        """The query string as a model, or 400. Clients add parameters, so unknown ones pass."""
+        """The query string as a model, or 400. Clients add parameters, so unknown ones pass.
+
+        An empty value counts as none, except in a list.
+        """
         query = self._request.query
-        values: dict[str, object] = dict(query)
+        values: dict[str, object] = {name: query[name] for name in query if query[name]}
         for name, field in model.model_fields.items():
             if (wire_name := field.alias or name) in query and _is_list(field.annotation):
                 values[wire_name] = query.getall(wire_name)

@@ -34,6 +34,11 @@ class StatusError(ControllerError):
     Retry-After, on which Kubernetes' clients repeat a call that failed with 429 or 5xx.
     """
 
+    code: int
+    message: str
+    reason: str
+    retry_after: timedelta | None
+
     def __init__(
         self,
         code: int,
