@@ -15,6 +15,7 @@ import click
 import structlog
 
 from discovery_controller.cli.run import run
+from discovery_controller.cli.collector import collect_less_often, exempt_start_up
 from discovery_controller.ocm.access import AccessOptions, Repositories
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.pipeline import load_pipeline
@@ -83,6 +84,7 @@ class Flags:
 def run_manager(flags: Flags) -> int:
     """Runs until a signal or a failure, and returns the exit code."""
     configure_logging(flags.log_level, flags.log_format)
+    collect_less_often()
     try:
         asyncio.run(_serve(flags))
     except click.ClickException:
@@ -140,6 +142,7 @@ async def _serve(flags: Flags) -> None:
             await stack.enter_async_context(manager.require(Services).repositories)
         except OcmError as error:
             raise click.BadParameter(str(error), param_hint="--registry-ca-file") from None
+        exempt_start_up()
         await manager.run()
 
 
