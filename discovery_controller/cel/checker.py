@@ -90,7 +90,8 @@ class _Checker:
         # From the first macro with a variable on, cel-go lets `1 < 2.0` through.
         self._past_a_macro = False
         self._inference = Inference()
-        self._plain_calls: dict[tuple[object, ...], dict[int, Type]] = {}
+        self._visible: dict[tuple[str, bool, bool], list[Function]] = {}
+        self._plain_calls: dict[object, tuple[dict[int, Type], Type | None]] = {}
         self._found: dict[Node, Type] = {}
 
     def check(self, node: Node) -> Type:
@@ -187,19 +188,21 @@ class _Checker:
         if member:
             given.insert(0, self.check(arguments[0]))
         overloads = self._functions[name]
-        ordering_across_types = self._past_a_macro and name[0] in "<>"
-        visible = [
-            each
-            for each in overloads
-            if each.member == member and (ordering_across_types or not each.dynamic_only)
-        ]
-        key = (name, member, len(visible), *given) if all(map(_is_plain, given)) else None
-        fitting = self._plain_calls.get(key) if key else None
-        if fitting is None:
+        form = name, member, self._past_a_macro and name[0] in "<>"
+        if (visible := self._visible.get(form)) is None:
+            visible = self._visible[form] = [
+                each
+                for each in overloads
+                if each.member == member and (form[2] or not each.dynamic_only)
+            ]
+        key = (form, *[kind.name for kind in given]) if all(map(_is_plain, given)) else None
+        if key in self._plain_calls:
+            fitting, result = self._plain_calls[key]
+        else:
             fitting = self._fitting([(each.parameters, each.result) for each in visible], given)
-            if key and all(map(_is_plain, fitting.values())):
-                self._plain_calls[key] = fitting
-        result = _common(fitting)
+            result = _common(fitting)
+            if key and result and _is_settled(result):
+                self._plain_calls[key] = fitting, result
         if result is None:
             raise CompileError(
                 _mismatch(name, [*map(self._inference.resolve, given[:8])], member, overloads),
@@ -324,6 +327,10 @@ def _common(results: dict[int, Type]) -> Type | None:
 
 def _is_plain(kind: Type) -> bool:
     return not kind.is_variable and not kind.parameters
+
+
+def _is_settled(kind: Type) -> bool:
+    return not kind.is_variable and all(map(_is_settled, kind.parameters))
 
 
 def _plainly_differ(given: Type, wanted: Type) -> bool:

@@ -6,7 +6,7 @@ that are too deep for the passes that do.
 
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from operator import itemgetter
@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from discovery_controller.cel import macros
+from discovery_controller.cel.automaton import END, Automaton
 from discovery_controller.cel.errors import CompileError, shorten
 from discovery_controller.cel.literals import literal_value
 from discovery_controller.cel.meter import Budget
@@ -65,21 +66,14 @@ def parse(source: str, budget: Budget) -> Node:
         raise CompileError("the expression is not valid Unicode", surrogate.start())
     with _BUILD_LOCK:
         grammar = _grammar()
-    parser = grammar.parse_interactive(source)
-    open_brackets = 0
     try:
-        for token in parser.iter_parse():
-            open_brackets += _BRACKETS.get(token, 0)
-            if open_brackets == MAX_NESTING:
-                raise _too_deep(token.start_pos or 0)
-            budget.spend(_TOKEN_COST)
-        tree: Node = parser.feed_token(Token("$END", ""))
+        tree: Node = grammar.parse(_metered(grammar.tokens(source), budget))
     except UnexpectedCharacters as error:
         hint = _CHARACTER_HINTS.get(error.char, "")
         message = f"syntax error: unexpected character {error.char!r}{hint}"
         raise CompileError(message, error.pos_in_stream) from None
     except UnexpectedToken as error:
-        if error.token.type == "$END":
+        if error.token.type == END:
             message = "syntax error: the expression ends too early"
             raise CompileError(message, len(source.rstrip())) from None
         message = f"syntax error: unexpected {shorten(error.token.value)!r}"
@@ -87,14 +81,24 @@ def parse(source: str, budget: Budget) -> Node:
     return tree
 
 
+def _metered(tokens: Iterable[Token], budget: Budget) -> Iterator[Token]:
+    open_brackets = 0
+    for token in tokens:
+        open_brackets += _BRACKETS.get(token.value, 0)
+        if open_brackets == MAX_NESTING:
+            raise _too_deep(token.start_pos or 0)
+        budget.spend(_TOKEN_COST)
+        yield token
+
+
 @cache
-def _grammar() -> Lark:
+def _grammar() -> Automaton:
     # Importing cel-python takes a quarter of a second, and we only need this file of it.
     package = find_spec("celpy")
     if package is None or package.origin is None:
         raise ModuleNotFoundError("the CEL grammar is missing: install cel-python")
     files = Path(package.origin).with_name("cel.lark"), Path(__file__).with_name("extension.lark")
-    return Lark(
+    grammar = Lark(
         "\n".join(file.read_text(encoding="utf-8") for file in files),
         parser="lalr",
         lexer="basic",
@@ -103,6 +107,7 @@ def _grammar() -> Lark:
         maybe_placeholders=False,
         transformer=_Builder(),
     )
+    return Automaton(grammar, wrappers=("exprlist", "element"))
 
 
 def _too_deep(offset: int) -> CompileError:
@@ -134,16 +139,12 @@ def _call(parts: _Parts, name: Any, receiver: list[Node]) -> Node:
 
 
 def _binary(parts: _Parts) -> Any:
-    if len(parts) == 1:
-        return parts[0]
     (left, operator), right = parts
     call = Call(operator.start_pos, str(operator), [left, right])
     return _spanning(call, [left, right], call.arguments)
 
 
 def _chain(parts: _Parts) -> Any:
-    if len(parts) == 1:
-        return parts[0]
     left, operator, right = parts
     if isinstance(left, Logic) and left.operator == operator and not left.parenthesised:
         left.terms.append(right)
@@ -152,9 +153,9 @@ def _chain(parts: _Parts) -> Any:
 
 
 class _Builder:
-    """One method for each rule of the grammar. It holds no state, so threads can share it."""
+    """A method for each rule that builds something. It has no state, so threads can share it."""
 
-    member = primary = unary_not = unary_neg = itemgetter(0)
+    unary_not = unary_neg = itemgetter(0)
     conditionalor = conditionaland = staticmethod(_chain)
     relation = addition = multiplication = staticmethod(_binary)
     # Each of these is a left operand with its operator.
@@ -163,13 +164,9 @@ class _Builder:
     multiplication_mul = multiplication_div = multiplication_mod = tuple
 
     def expr(self, parts: _Parts) -> Any:
-        if len(parts) == 1:
-            return parts[0]
         return _spanning(Conditional(parts[1].start_pos, *parts[::2]), parts, parts[::2])
 
     def unary(self, parts: _Parts) -> Any:
-        if len(parts) == 1:
-            return parts[0]
         operator, operand = parts
         if not operand.parenthesised:
             match operand:
