@@ -11,8 +11,9 @@ from discovery_controller.cel.errors import (
     CostError,
     EvaluationError,
     MissingError,
+    TimeLimitError,
 )
-from discovery_controller.cel.functions import Function, Library, by_size
+from discovery_controller.cel.functions import Function, Library
 from discovery_controller.cel.json_values import from_json
 from discovery_controller.cel.meter import COST_LIMIT, DEFAULT_BUDGET, Budget, Meter
 from discovery_controller.cel.types import (
@@ -21,6 +22,7 @@ from discovery_controller.cel.types import (
     DOUBLE,
     DYN,
     INT,
+    NULL,
     STRING,
     UINT,
     Type,
@@ -37,6 +39,7 @@ __all__ = [
     "DOUBLE",
     "DYN",
     "INT",
+    "NULL",
     "STRING",
     "UINT",
     "Budget",
@@ -51,8 +54,8 @@ __all__ = [
     "Meter",
     "MissingError",
     "Program",
+    "TimeLimitError",
     "Type",
-    "by_size",
     "describe",
     "from_json",
     "list_of",

@@ -126,7 +126,7 @@ def _follow(meter: Meter, value: Value, steps: Sequence[Step]) -> Value:
         if found is ABSENT:
             if optional:
                 return NONE
-            raise _missing(value, key, at)
+            raise _missing(value, key, at).looking_at(value)
         value = found
     return Optional(value) if optional else value
 

@@ -1,6 +1,8 @@
 """Equality, order and membership. Walks are charged as they go: a value that shares its parts
 can be small in memory and exponential to traverse."""
 
+from dataclasses import dataclass
+
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, VISIT, Meter
 from discovery_controller.cel.values import (
@@ -18,6 +20,9 @@ from discovery_controller.cel.values import (
 _LONG_TEXT = 256
 _FEW_ITEMS = 16
 _CONTAINER = 1.25
+# A list this long that is searched this often gets an index, as one side of a join.
+_LONG_LIST = 64
+_SEARCHES_BEFORE_INDEX = 32
 
 
 def equal(meter: Meter, left: Value, right: Value) -> bool:
@@ -83,15 +88,41 @@ def compare_numbers(left: Value, right: Value) -> int:
     return sign
 
 
+@dataclass(slots=True)
+class _Searched:
+    items: list[Value]  # kept, so that no other list gets its id
+    times: int = 0
+    index: set[str | int] | None = None
+
+
+def _index_of(meter: Meter, items: list[Value]) -> set[str | int] | None:
+    """The strings of a list and the ids of its other items, once that pays."""
+    if len(items) < _LONG_LIST:
+        return None
+    if meter.searches is None:
+        meter.searches = {}
+    searched: _Searched = meter.searches.setdefault(id(items), _Searched(items))
+    searched.times += 1
+    if searched.times == _SEARCHES_BEFORE_INDEX:
+        length = sum([len(item) for item in items if type(item) is str])
+        meter.charge(2 * len(items) + length * COMPARED_CHARACTER)
+        searched.index = {item if type(item) is str else id(item) for item in items}
+    return searched.index
+
+
 def contains(meter: Meter, items: list[Value], wanted: Value) -> bool:
     if type(wanted) is str:
+        if (index := _index_of(meter, items)) is not None:
+            meter.charge(len(wanted) * COMPARED_CHARACTER)
+            return wanted in index
         # Python's own search is right here, since a string equals nothing but a string.
         meter.charge(len(items) * (COPY / 4 + len(wanted) * COMPARED_CHARACTER / 4))
         return wanted in items
     if type(wanted) is dict and len(items) > _FEW_ITEMS:
         # A descriptor is mostly sought in a list that it came from. Only NaN can make it unequal.
-        meter.charge(len(items) * COPY / 2)
-        if id(wanted) in map(id, items) and equal(meter, wanted, wanted):
+        index = _index_of(meter, items)
+        meter.charge(0 if index else len(items) * COPY / 2)
+        if id(wanted) in (index or map(id, items)) and equal(meter, wanted, wanted):
             return True
     for item in items:
         meter.fuel -= VISIT

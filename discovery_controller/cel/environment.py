@@ -47,9 +47,9 @@ class Program:
             except RecursionError:
                 raise CostError("cost limit exceeded: values are nested too deeply") from None
             except EvaluationError:
-                meter.settle()
+                meter.refill()
                 raise
-            meter.settle()
+            meter.refill()
             return value
         except CelError as error:
             error.source = self.source

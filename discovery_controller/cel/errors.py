@@ -5,6 +5,7 @@
       EvaluationError     `||`, `&&`, `all` and `exists` absorb these
         MissingError      an absent key, or an index out of range
       CostError           nothing absorbs it
+        TimeLimitError    the one error that depends on the machine
       CancelledError      nor this
 
 Errors are raised with an offset and get their line and column only if they end the evaluation,
@@ -14,9 +15,11 @@ because most are absorbed or taken as "no match" and never shown.
 from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import islice
+from typing import Self
 
 _QUOTED_LENGTH = 80
 _MAX_CANDIDATES = 500
+_MAX_SUBJECTS = 8
 
 
 class CelError(Exception):
@@ -53,6 +56,16 @@ class CompileError(CelError):
 class EvaluationError(CelError):
     """The expression has no value for these bindings."""
 
+    subjects: tuple[object, ...] = ()
+    """What it was looking at, innermost first: the map or list that lacked something, and the
+    item of each macro that it was in."""
+
+    def looking_at(self, subject: object) -> Self:
+        # Bounded, since the error of a bound variable is raised again at each use.
+        if len(self.subjects) < _MAX_SUBJECTS:
+            self.subjects += (subject,)
+        return self
+
 
 class MissingError(EvaluationError):
     """The expression read something that is not there."""
@@ -67,6 +80,10 @@ class MissingError(EvaluationError):
 
 class CostError(CelError):
     """The evaluation, or the budget that it draws on, ran past its limit."""
+
+
+class TimeLimitError(CostError):
+    """Work that has no price in units took too long. On a quieter machine it may not."""
 
 
 class CancelledError(CelError):

@@ -62,7 +62,7 @@ def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Co
                     raise wrong_type("a bool", value, at)
             except EvaluationError as error:
                 meter.fuel -= ABSORBED_ERROR
-                failure = failure or detached(error)
+                failure = failure or detached(error).looking_at(slots[slot])
         if failure is not None:
             raise failure
         return neutral
@@ -93,7 +93,7 @@ def selection(items: Items, slot: int, predicate: Branch, transform: Branch | No
                     raise wrong_type("a bool", value, at)
             except EvaluationError as error:
                 meter.fuel -= ABSORBED_ERROR
-                failure = detached(error)
+                failure = detached(error).looking_at(item)
             if transform is None:
                 kept.append(item)
             elif failure is None:
@@ -101,7 +101,7 @@ def selection(items: Items, slot: int, predicate: Branch, transform: Branch | No
                 try:
                     kept.append(transform.code(meter))
                 except EvaluationError as error:
-                    failure = detached(error)
+                    failure = detached(error).looking_at(item)
         if failure is not None:
             raise failure
         return kept
@@ -125,7 +125,11 @@ def mapping(items: Items, slot: int, transform: Branch) -> Items:
             meter.fuel -= weight
             if meter.fuel < 0:
                 _refill(meter, at)
-            results.append(code(meter))
+            try:
+                results.append(code(meter))
+            except EvaluationError as error:
+                error.looking_at(slots[slot])
+                raise
         return results
 
     return run

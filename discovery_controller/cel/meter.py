@@ -2,20 +2,23 @@
 
 A unit is about one of cel-go's. Work that cel-go leaves uncounted (copying lists, walking deep
 values) costs a small fraction of a unit for each element, and anything that allocates is charged
-first. Units are deterministic. Processor time is only a backstop, for work that cannot be priced
-beforehand, such as a regular expression that defeats its automaton.
+first. Units are the same on every machine. Only work that cannot be priced beforehand, which is
+that of regular expressions, is bounded by processor time.
 """
 
 import threading
 import time
 from collections.abc import Callable
+from typing import Any, TypeVar
 
-from discovery_controller.cel.errors import CancelledError, CostError
+from discovery_controller.cel.errors import CancelledError, CostError, TimeLimitError
 from discovery_controller.cel.values import Value
+
+T = TypeVar("T")
 
 COST_LIMIT = 1_000_000
 DEFAULT_BUDGET = 100 * COST_LIMIT
-SECONDS_LIMIT = 1.5
+SECONDS_LIMIT = 1.0
 
 # Units for one element that is copied, visited by Python code, or compared as raw memory.
 COPY = 1 / 8
@@ -28,7 +31,9 @@ ABSORBED_ERROR = 3.0
 _SLICE = 2_000.0
 _PAUSE_EVERY = 5_000.0
 # A full garbage collection is billed to whichever thread sets it off, and must not fail that one.
-_MAX_SLICE_SECONDS = 0.5
+_MAX_CALL_SECONDS = 0.5
+# Timed work is reported as progress at this rate, so that it takes turns with other work.
+_UNITS_PER_SECOND = 4_000_000
 
 
 def text_cost(text: str | bytes, length: int | None = None) -> float:
@@ -49,8 +54,7 @@ class Budget:
     ) -> None:
         self.total = total
         self._on_progress = on_progress
-        self._spent = 0.0
-        self._seconds_left = SECONDS_LIMIT * max(1, total / COST_LIMIT)
+        self._spent = self._seconds = 0.0
         self._last_pause = 0.0
         self._cancelled = False
         self._lock = threading.Lock()
@@ -62,14 +66,13 @@ class Budget:
     def cancel(self) -> None:
         self._cancelled = True
 
-    def spend(self, units: float, seconds: float = 0.0) -> None:
+    def spend(self, units: float) -> None:
         """Record work, and raise if it has to stop."""
         with self._lock:
             self._spent = spent = self._spent + units
-            self._seconds_left -= seconds
         if self._cancelled:
             raise CancelledError("evaluation cancelled")
-        if spent > self.total or self._seconds_left < 0:
+        if spent > self.total:
             raise CostError(
                 f"cost limit exceeded: all evaluations of one query may use {self.total:,} units "
                 "together; narrow the selectors or simplify the expressions"
@@ -82,6 +85,21 @@ class Budget:
             # would otherwise wait a whole switch interval (5 ms) to get it back each time.
             time.sleep(0)
 
+    def spend_time(self, seconds: float) -> None:
+        with self._lock:
+            self._seconds += seconds
+            self._last_pause -= seconds * _UNITS_PER_SECOND
+        allowed = SECONDS_LIMIT * max(1, self.total / COST_LIMIT)
+        if self._seconds > allowed:
+            raise _out_of_time("one query", allowed)
+        self.spend(0)
+
+
+def _out_of_time(whose: str, seconds: float) -> TimeLimitError:
+    return TimeLimitError(
+        f"cost limit exceeded: the regular expressions of {whose} may compute for {seconds:g} s"
+    )
+
 
 class Meter:
     """All the state of one evaluation, which is why programs can be shared between threads.
@@ -89,14 +107,16 @@ class Meter:
     Hot code subtracts from `fuel` itself, and calls `refill` when that has turned negative.
     """
 
-    __slots__ = ("_budget", "_clock", "_granted", "_seconds", "_used", "context", "fuel", "slots")
+    __slots__ = ("_budget", "_granted", "_seconds", "_used", "context", "fuel", "searches", "slots")
 
     def __init__(self, slots: list[Value], budget: Budget | None, context: object) -> None:
         self.slots = slots
         self.context = context
+        self.searches: dict[int, Any] | None = None
+        """What `in` knows of the long lists that it has searched."""
         self.fuel = self._granted = _SLICE
         self._budget = budget
-        self._used = self._seconds = self._clock = 0.0
+        self._used = self._seconds = 0.0
 
     def charge(self, units: float) -> None:
         self.fuel -= units
@@ -105,22 +125,23 @@ class Meter:
 
     def refill(self) -> None:
         """Account for the work since the last call, and raise if the evaluation has to stop."""
-        now = time.thread_time()
-        seconds = min(now - self._clock, _MAX_SLICE_SECONDS) if self._clock else 0.0
-        self._clock = now
-        self._seconds += seconds
-        self.settle(seconds)
-        if self._seconds > SECONDS_LIMIT:
-            raise CostError(
-                f"cost limit exceeded: one evaluation may compute for {SECONDS_LIMIT} seconds"
-            )
-
-    def settle(self, seconds: float = 0.0) -> None:
         units = self._granted - self.fuel
         self.fuel = self._granted = _SLICE
         self._used += units
         if self._budget is not None:
             # Work beyond the limit was refused before it was done.
-            self._budget.spend(units if units < COST_LIMIT else COST_LIMIT, seconds)
+            self._budget.spend(units if units < COST_LIMIT else COST_LIMIT)
         if self._used > COST_LIMIT:
             raise CostError(f"cost limit exceeded: one evaluation may use {COST_LIMIT:,} units")
+
+    def timed(self, function: Callable[..., T], argument: object) -> T:
+        """Call the function, on this thread's processor clock: time spent waiting is not on it."""
+        started = time.thread_time()
+        result = function(argument)
+        seconds = min(time.thread_time() - started, _MAX_CALL_SECONDS)
+        self._seconds += seconds
+        if self._budget is not None:
+            self._budget.spend_time(seconds)
+        if self._seconds > SECONDS_LIMIT:
+            raise _out_of_time("one evaluation", SECONDS_LIMIT)
+        return result

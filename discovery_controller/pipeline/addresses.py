@@ -19,6 +19,10 @@ class AddressError(ValueError):
     """The text is no OCI address, or the access has none."""
 
 
+class NoAddressError(AddressError):
+    """The access is sound, but what it points to is not in a registry."""
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     """Where a descriptor was read, which is what relative accesses are relative to."""
@@ -82,7 +86,7 @@ def address_of(access: Mapping[str, Any], origin: Origin | None) -> str:
     what = f"an access of type {_text(access, 'type')!r}"
     if kind == "helm":
         what = "a chart outside an oci:// repository"
-    raise AddressError(f"{what} has no OCI address; select the resources that have one")
+    raise NoAddressError(f"{what} has no OCI address")
 
 
 def _local_blob(access: Mapping[str, Any], origin: Origin | None) -> str:
@@ -113,7 +117,7 @@ def _registry(origin: Origin | None, kind: str) -> OciSpec:
             "a descriptor as it is, not built in the expression"
         )
     if not isinstance(origin.repository, OciSpec):
-        raise AddressError(f"a {kind} has an OCI address only in a registry, not in an archive")
+        raise NoAddressError(f"a {kind} has an OCI address only in a registry, not in an archive")
     return origin.repository
 
 

@@ -35,7 +35,7 @@ def located(owner: ComponentId, kind: str = "resource", element: Json | None = N
     if element is None:
         return f"(component {owner})"
     extra = "".join(f" {key}={value}" for key, value in element.get("extraIdentity", {}).items())
-    name = f"{element['name']}:{element['version']}{extra}"
+    name = f"{element['name']}:{element.get('version', '')}{extra}"
     return f"(component {owner}, {kind} {name[:_LONGEST_NAME]})"
 
 

@@ -39,6 +39,18 @@ class ExtractError(StageError):
     reason = "ExtractFailed"
 
 
+class SlowSelectorError(SelectorError):
+    """A selector ran out of processor time, which may be down to a busy machine."""
+
+    retry = True
+
+
+class SlowExtractError(ExtractError):
+    """An extraction ran out of processor time, which may be down to a busy machine."""
+
+    retry = True
+
+
 class MarshalError(StageError):
     """A result has no JSON form."""
 

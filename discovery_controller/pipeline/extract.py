@@ -5,11 +5,16 @@ from itertools import islice
 from typing import Any
 
 from discovery_controller.api import Extract, Query
-from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, MissingError, Program
+from discovery_controller.cel import COST_LIMIT, CelError, MissingError, Program, TimeLimitError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.cache import memory_of
 from discovery_controller.pipeline.bindings import Lineage, Scope, located, view_of
-from discovery_controller.pipeline.errors import ExtractError, PayloadTooLargeError
+from discovery_controller.pipeline.culprit import find_culprit
+from discovery_controller.pipeline.errors import (
+    ExtractError,
+    PayloadTooLargeError,
+    SlowExtractError,
+)
 from discovery_controller.pipeline.expressions import Place, Programs
 from discovery_controller.pipeline.results import Json, Payload, Selected, Selection
 from discovery_controller.pipeline.workers import Work
@@ -111,7 +116,7 @@ class _Records:
                 continue
             except CelError as error:
                 where = located(selected.id, element=bindings.get("resource"))
-                raise ExtractError(f"{_title(name)}: {error} {where}") from None
+                raise _failure(_title(name), error, where) from None
             if budget.spent > weigh_at:
                 memory += memory_of(list(islice(record.values(), weighed, None)))
                 weighed, weigh_at = len(record), budget.spent + COST_LIMIT
@@ -131,9 +136,8 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)
     except CelError as error:
-        culprit = _culprit(program, error, views, scope, work)
-        where = "" if culprit is None else f" {located(selection.components[culprit].id)}"
-        raise ExtractError(f"extract: {error}{where}") from None
+        where = find_culprit(program, error, views, scope, work)
+        raise _failure("extract", error, where) from None
     problem = "extract: the expression must give a list of objects"
     if not isinstance(result, list):
         raise ExtractError(f"{problem}, not {_kind_of(result)}")
@@ -143,28 +147,9 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
     return result
 
 
-def _culprit(
-    program: Program, error: CelError, views: Sequence[Json], scope: Scope, work: Work
-) -> int | None:
-    """The first component that causes the same error all alone, if no components at all do not."""
-
-    def fails_alike(components: list[Json]) -> bool:
-        work.step(_UNITS_PER_FIELD)
-        try:
-            program.evaluate_json({"components": components}, budget=work.budget, context=scope)
-        except CelError as other:
-            return (other.offset, other.message) == (error.offset, error.message)
-        return False
-
-    give_up_at = min(work.budget.spent + COST_LIMIT, work.budget.total)
-    if not isinstance(error, EvaluationError) or fails_alike([]):
-        return None
-    for index, view in enumerate(views):
-        if work.budget.spent > give_up_at:
-            break
-        if fails_alike([view]):
-            return index
-    return None
+def _failure(title: str, error: CelError, where: str) -> ExtractError:
+    kind = SlowExtractError if isinstance(error, TimeLimitError) else ExtractError
+    return kind(f"{title}: {error} {where}".rstrip())
 
 
 def _view(selected: Selected, work: Work) -> Json:

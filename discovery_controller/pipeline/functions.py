@@ -10,6 +10,7 @@ from discovery_controller.cel import (
     BOOL,
     DYN,
     INT,
+    NULL,
     STRING,
     Library,
     Meter,
@@ -18,7 +19,7 @@ from discovery_controller.cel import (
     map_of,
 )
 from discovery_controller.ocm.semver import Constraint, Version
-from discovery_controller.pipeline.addresses import OciAddress, address_of
+from discovery_controller.pipeline.addresses import NoAddressError, OciAddress, address_of
 from discovery_controller.pipeline.bindings import Scope
 
 FUNCTIONS = Library()
@@ -26,6 +27,10 @@ FUNCTIONS = Library()
 _ADDRESS = map_of(STRING, STRING)
 _ACCESS = map_of(STRING, DYN)
 _MAX_PEP440_LENGTH = 512
+_GUARD = (
+    "; select only resources where resource.access.hasOCI(), or guard it: "
+    "resource.access.hasOCI() ? resource.access.toOCI() : {}"
+)
 
 
 def _semver_check_cost(version: str, constraint: str) -> float:
@@ -84,8 +89,10 @@ def pep440_check(version: str, specifier: str) -> bool:
 def to_oci(meter: Meter, value: str | dict[str, Any]) -> dict[str, str]:
     meter.charge(12)
     if isinstance(value, dict):
-        scope = meter.context
-        value = address_of(value, scope.origin_of(value) if isinstance(scope, Scope) else None)
+        try:
+            value = _address(meter, value)
+        except NoAddressError as error:
+            raise ValueError(f"{error}{_GUARD}") from None
     address = OciAddress.parse(value)
     return {
         "host": address.api_host,
@@ -95,3 +102,19 @@ def to_oci(meter: Meter, value: str | dict[str, Any]) -> dict[str, str]:
         "tag": address.tag,
         "digest": address.digest,
     }
+
+
+@FUNCTIONS.function("hasOCI", _ACCESS, result=BOOL, takes_meter=True, member=True)
+@FUNCTIONS.function("hasOCI", NULL, result=BOOL, takes_meter=True, member=True)
+def has_oci(meter: Meter, access: dict[str, Any] | None) -> bool:
+    """True for a malformed address too, so that `toOCI` reports it and no image is lost."""
+    meter.charge(6)
+    try:
+        return access is not None and bool(_address(meter, access))
+    except NoAddressError:
+        return False
+
+
+def _address(meter: Meter, access: dict[str, Any]) -> str:
+    scope = meter.context
+    return address_of(access, scope.origin_of(access) if isinstance(scope, Scope) else None)

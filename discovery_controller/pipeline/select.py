@@ -5,10 +5,10 @@ from typing import Literal
 
 from discovery_controller.api import Query
 from discovery_controller.api import Selector as Clauses
-from discovery_controller.cel import CelError, MissingError, Program, describe
+from discovery_controller.cel import CelError, MissingError, Program, TimeLimitError, describe
 from discovery_controller.ocm.descriptor import ComponentId, identity_of, labels_of
 from discovery_controller.pipeline.bindings import Scope, located, reference_identity, view_of
-from discovery_controller.pipeline.errors import SelectorError
+from discovery_controller.pipeline.errors import SelectorError, SlowSelectorError
 from discovery_controller.pipeline.expressions import Place, Programs
 from discovery_controller.pipeline.graph import Graph
 from discovery_controller.pipeline.results import Json, Selected, Selection
@@ -143,11 +143,13 @@ class _Filter:
             return False
         except CelError as error:
             problem = str(error)
+            failure = SlowSelectorError if isinstance(error, TimeLimitError) else SelectorError
         else:
             if isinstance(verdict, bool):
                 return verdict
             problem = (
                 f"line 1, column 1: the expression must give a boolean, not {describe(verdict)}"
             )
+            failure = SelectorError
         where = located(owner, self._stage, None if self._stage == "component" else element)
-        raise SelectorError(f"{self._stage} selector: {problem} {where}")
+        raise failure(f"{self._stage} selector: {problem} {where}")

@@ -28,6 +28,9 @@ LARGE_QUERIES = {
     f"{_RESOURCES}.slice(0, 400).distinct().size()": 361_492,
     f"cel.bind(names, {_NAMES}, names.slice(0, 400).filter(name, name in names))": 421_445,
     f"cel.bind(names, dyn({_NAMES}), names.filter(name, name in names))": 31_035,
+    f"cel.bind(all, dyn({_RESOURCES}), all.slice(0, 2000).filter(r, r in all).size())": 75_104,
+    f"cel.bind(all, dyn({_RESOURCES}.map(r, r.name)), components.filter(d,"
+    " d.component.name in all || 'part-19' in all).size())": 301_344,
     f"sets.contains({_NAMES}, {_NAMES}.slice(0, 400))": 430_436,
     "sets.intersects(components.slice(0, 500), components.slice(500, 1000))": 251_025,
     "components.filter(d, d in components).size()": 16_013,

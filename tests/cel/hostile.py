@@ -1,6 +1,6 @@
 """Expressions written to burn time or memory. Each must end in an error of the stated kind."""
 
-from discovery_controller.cel import CompileError, CostError, EvaluationError
+from discovery_controller.cel import CompileError, CostError, EvaluationError, TimeLimitError
 
 
 def doubled(seed, times):
@@ -79,6 +79,10 @@ FURTHER = {
         CostError,
     ),
     "search a list": (over(NUMBERS, "-1 in v"), CostError),
+    "index one list after another": (
+        over(f"{NUMBERS}.map(i, '')", "cel.bind(w, v + [], r.all(k, !('a' in w)))"),
+        CostError,
+    ),
     "compare long strings": (over(f"[{MEGABYTE}, {MEGABYTE}]", "v[0] == v[1]"), CostError),
     "long map keys": (over(f"[{{{MEGABYTE}: 1}}, {MEGABYTE}]", "v[0][v[1]]"), CostError),
     "backward search": (f"{MEGABYTE}.lastIndexOf('ab' + {doubled(repr('a'), 18)})", CostError),
@@ -93,8 +97,11 @@ FURTHER = {
     "printing timestamps": (rounds("string(timestamp('2020-01-01T00:00:00+01:00'))"), CostError),
     "absorbed errors": (rounds("size(dyn(null)) > 0 || dyn({}).a || 1 / 0 > 0 || true"), CostError),
     "long chain of constants": (rounds("true" + "&&true" * 2000), CostError),
-    "regex that defeats its automaton": (over(NOISE, "v.matches('a[ab]{500}c')"), CostError),
-    "new regex each time": (rounds("'a'.matches('\\\\pL{20}' + string(i * 900 + j))"), CostError),
+    "regex that defeats its automaton": (over(NOISE, "v.matches('a[ab]{500}c')"), TimeLimitError),
+    "new regex each time": (
+        rounds("'a'.matches('\\\\pL{20}' + string(i * 900 + j))"),
+        TimeLimitError,
+    ),
     "regex of many repeats": ("'a'.matches(" + doubled("'a{0,1000}'", 12) + ")", CostError),
     "regex of optional parts": ("'a'.matches('" + "a{0,1000}" * 190 + "')", CostError),
     "regex of copied optional parts": ("'a'.matches('(" + "a?" * 5000 + "){40}')", CostError),

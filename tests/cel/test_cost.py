@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from discovery_controller import cel
@@ -70,6 +72,27 @@ def test_evaluations_that_fail_are_charged_too():
 
 def test_a_result_is_charged_by_its_size_written_out():
     assert cost_of("[1]" + ".map(a, [a, a])" * 16) > 2**16 / 4
+
+
+def test_a_slow_machine_does_not_fail_what_is_priced_in_units():
+    def steal_processor_time(units):
+        until = time.thread_time() + 0.12
+        while time.thread_time() < until:
+            pass
+
+    budget = cel.Budget(on_progress=steal_processor_time)
+    program = ENVIRONMENT.compile("lists.range(10000).all(i, string(i).matches('[0-9]'))")
+    assert program.evaluate({}, budget=budget) is True
+    assert budget.spent > 60_000
+
+
+def test_a_list_that_is_searched_again_and_again_gives_the_same_answers():
+    items = "dyn(lists.range(100).map(i, i % 2 == 0 ? dyn(string(i)) : dyn({'n': i})))"
+    found = run(
+        f"cel.bind(v, {items}, [lists.range(200).filter(i, string(i) in v),"
+        " lists.range(200).filter(i, {'n': i} in v), size(v.filter(x, x in v))])"
+    )
+    assert found == [list(range(0, 100, 2)), list(range(1, 100, 2)), 100]
 
 
 def test_cancelling_stops_an_evaluation_within_a_few_thousand_units():

@@ -120,8 +120,17 @@ async def test_to_oci_finds_the_address_of_an_access(access, expected):
     ],
 )
 async def test_an_access_with_no_address_fails_and_is_not_silently_left_out(access, problem):
-    with pytest.raises(ExtractError, match=problem):
-        await value_of("resource.access.toOCI()", access, homes={"x/app": CtfSpec("a.tgz")})
+    homes = {"x/app": CtfSpec("a.tgz")}
+    with pytest.raises(ExtractError, match=problem) as caught:
+        await value_of("resource.access.toOCI()", access, homes=homes)
+
+    guarded = caught.value.message.partition("guard it: ")[2].partition(" (component")[0]
+    assert await value_of(guarded, access, homes=homes) == {}
+
+
+async def test_has_oci_knows_where_the_descriptor_came_from():
+    assert await value_of("resource.access.hasOCI()", LOCAL, homes={"x/app": MIRROR}) is True
+    assert await value_of("dyn(null).hasOCI()") is False
 
 
 async def test_a_local_blob_in_an_archive_has_the_address_of_its_global_access():

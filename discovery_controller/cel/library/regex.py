@@ -66,9 +66,7 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
         meter.refill()
     pattern = _cache.patterns.get(source)
     if pattern is None:
-        meter.refill()
-        _cache.add(source, pattern := _compile(source))
-        meter.refill()
+        pattern = meter.timed(_compile_once, source)
     if pattern.regex is None:
         raise EvaluationError(f"invalid regular expression {describe(source)}: {pattern.problem}")
     data = text.encode()
@@ -80,10 +78,12 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
             f"cost limit exceeded: the pattern {describe(source)} is too large "
             f"for a text of {len(data):,} bytes"
         )
-    meter.refill()
-    found = pattern.regex.search(data) is not None
-    meter.refill()
-    return found
+    return meter.timed(pattern.regex.search, data) is not None
+
+
+def _compile_once(source: str) -> _Pattern:
+    _cache.add(source, pattern := _compile(source))
+    return pattern
 
 
 def _too_large(source: str) -> bool:

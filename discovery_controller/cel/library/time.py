@@ -21,6 +21,7 @@ from discovery_controller.cel.library.time_text import (
     rfc3339,
     wall_clock,
 )
+from discovery_controller.cel.meter import Meter
 from discovery_controller.cel.types import DURATION, INT, STRING, TIMESTAMP, Type
 from discovery_controller.cel.values import (
     SECOND,
@@ -34,6 +35,9 @@ from discovery_controller.cel.values import (
 _OFFSET = re.compile(r"([+-]?[0-9]{1,6}):([+-]?[0-9]{1,6})")
 _ZONE_NAME = re.compile(r"[A-Za-z0-9_+-]{1,32}(?:/[A-Za-z0-9_+-]{1,32}){0,3}")
 _DAY = 86_400
+
+# Learning that a zone does not exist takes a search of the file system.
+_UNKNOWN_ZONE = 300
 
 _Field = Callable[[int, datetime, int], int]
 _FIELDS: dict[str, _Field] = {
@@ -76,7 +80,7 @@ def _sum(left: Duration, right: Duration) -> Duration:
     return Duration(checked_int(left.nanoseconds + right.nanoseconds))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _named_zone(name: str) -> tzinfo | None:
     try:
         return ZoneInfo(name)
@@ -97,6 +101,14 @@ def _offset_seconds(zone: str, seconds: int) -> int:
     seconds = min(max(seconds, FIRST_SECOND + 2 * _DAY), LAST_SECOND - 2 * _DAY)
     offset = (EPOCH + timedelta(seconds=seconds)).astimezone(rules).utcoffset()
     return int(offset.total_seconds()) if offset else 0
+
+
+def _field_in_zone(field: _Field, meter: Meter, timestamp: Timestamp, zone: str) -> int:
+    try:
+        return _calendar_field(field, timestamp, zone)
+    except EvaluationError:
+        meter.charge(_UNKNOWN_ZONE)
+        raise
 
 
 def _calendar_field(field: _Field, timestamp: Timestamp, zone: str = "") -> int:
@@ -136,7 +148,10 @@ library.append(
 
 for _name, _field in _FIELDS.items():
     _add(_name, (TIMESTAMP,), INT, partial(_calendar_field, _field))
-    _add(_name, (TIMESTAMP, STRING), INT, partial(_calendar_field, _field))
+    _in_zone = library.function(
+        _name, TIMESTAMP, STRING, result=INT, member=True, cost=_cost, takes_meter=True
+    )
+    _in_zone(partial(_field_in_zone, _field))
 for _name, _unit in (("getHours", "h"), ("getMinutes", "m"), ("getSeconds", "s")):
     _add(_name, (DURATION,), INT, partial(_whole_units, UNITS[_unit]))
 _add("getMilliseconds", (DURATION,), INT, _milliseconds)
