@@ -4,6 +4,7 @@ It is stricter than the API server, which drops what it does not know: here a fi
 misspelt, misplaced or written twice is refused, since it would silently widen the answer.
 """
 
+import re
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ MAX_FILE_BYTES = 16 * MIB
 _KeyPath = tuple[str | int, ...]
 _API_VERSION = Discovery.resource_type.api_version
 _MANIFEST_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+_STANDARD_TAG = re.compile("tag:yaml.org,2002:(str|bool|int|float|null|map|seq)")
 _EXPECTED = {
     "string_type": "must be a string; put it in quotes",
     "bool_type": "must be true or false",
@@ -68,7 +70,8 @@ def read_query(file: str, name: str | None) -> Query:
         raise InputError(f"{label}: {error.strerror}") from None
     except FormatError as error:
         line = "" if error.line is None else f":{error.line}"
-        raise InputError(f"{label}{line}: {error.problem}") from None
+        advice = '; quote text that has ": " in it' if "mapping values" in error.problem else ""
+        raise InputError(f"{label}{line}: {error.problem}{advice}") from None
     manifests = list(_manifests(label, documents))
     return _query_of(_choose(_discoveries(label, manifests), name))
 
@@ -111,19 +114,32 @@ def _discoveries(file: str, manifests: list[_Manifest]) -> list[_Manifest]:
     """A manifest may leave out `apiVersion`, and one that is alone also `kind`."""
     if len(manifests) == 1 and "kind" not in manifests[0].value:
         return manifests
+    for manifest in manifests:
+        _refuse_near_miss(manifest)
     of_kind = [each for each in manifests if each.value.get("kind") == "Discovery"]
     ours = [each for each in of_kind if each.value.get("apiVersion", _API_VERSION) == _API_VERSION]
     if ours:
         return ours
     if of_kind:
         raise of_kind[0].error(("apiVersion",), f"a Discovery has apiVersion {_API_VERSION}")
-    for manifest in manifests:
-        kind = str(manifest.value.get("kind"))
-        if _nearest(kind, ["Discovery"]):
-            raise manifest.error(("kind",), f'unknown kind "{kind}"; did you mean "Discovery"?')
     kinds = list(dict.fromkeys(str(each.value.get("kind", "no kind"))[:63] for each in manifests))
     found = f", only {', '.join(kinds[:10])}" if kinds else ""
     raise InputError(f"{file}: there is no document with kind: Discovery{found}")
+
+
+def _refuse_near_miss(manifest: _Manifest) -> None:
+    """Passed over, a damaged Discovery would let another one, or half of itself, answer."""
+    kind = manifest.value.get("kind")
+    if kind is None:
+        for key in manifest.value:
+            if key in _fields(Query):
+                raise manifest.error((key,), f'"{key}" is in a document of its own; remove the ---')
+    elif (
+        kind != "Discovery"
+        and manifest.value.get("apiVersion", _API_VERSION) == _API_VERSION
+        and _nearest(str(kind), ["Discovery"])
+    ):
+        raise manifest.error(("kind",), f'unknown kind "{kind}"; did you mean "Discovery"?')
 
 
 def _choose(discoveries: list[_Manifest], name: str | None) -> _Manifest:
@@ -148,6 +164,7 @@ def _choose(discoveries: list[_Manifest], name: str | None) -> _Manifest:
 def _query_of(manifest: _Manifest) -> Query:
     _refuse_unknown(manifest, (), manifest.value, _MANIFEST_FIELDS)
     _refuse_misplaced(manifest)
+    _refuse_tags(manifest)
     if "spec" not in manifest.value:
         raise manifest.error((), "the Discovery has no spec")
     spec = manifest.value["spec"]
@@ -173,6 +190,16 @@ def _refuse_misplaced(manifest: _Manifest) -> None:
         for key in value if isinstance(value, dict) else ():
             if key in _fields(Query):
                 raise manifest.error((section, key), f'"{key}" belongs under spec')
+
+
+def _refuse_tags(manifest: _Manifest) -> None:
+    """YAML drops an unknown tag, which empties `!has(x)` and turns `! has(x)` into its opposite."""
+    spec = (*manifest.path, "spec")
+    for path, tag in manifest.document.tags():
+        if path[: len(spec)] == spec and not _STANDARD_TAG.fullmatch(tag):
+            path = path[len(manifest.path) :]
+            problem = f'{_dotted(path)} begins with "!", which YAML takes for a tag'
+            raise manifest.error(path, f"{problem}; put it in quotes")
 
 
 def _check_names(manifest: _Manifest, path: _KeyPath, value: Any, model: type[BaseModel]) -> None:

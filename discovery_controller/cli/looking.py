@@ -1,6 +1,8 @@
 """The commands that look at a whole graph: `tree`, `why`, `diff` and `graph`."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 import click
 
@@ -13,6 +15,20 @@ from discovery_controller.cli.terminal import (
     print_json,
     print_lines,
 )
+
+
+class _View(Protocol):
+    def to_json(self) -> object: ...
+    def lines(self) -> Iterable[str]: ...
+    def totals(self) -> str: ...
+
+
+def _show(view: _View, output: str) -> None:
+    if output == "json":
+        print_json(view.to_json())
+    else:
+        print_lines(view.lines())
+        note(view.totals())
 
 
 @click.command(
@@ -38,11 +54,7 @@ def tree(ref: str, resources: bool, depth: int | None, output: str, options: Rea
 
     (whole,) = load_graphs([ref], options)
     view = TreeView(whole, with_resources=resources, max_depth=depth)
-    if output == "json":
-        print_json(view.to_json())
-    else:
-        print_lines(view.lines())
-        note(view.totals())
+    _show(view, output)
 
 
 @click.command(
@@ -77,11 +89,7 @@ def why(ref: str, text: str, max_paths: int, output: str, options: ReadOptions) 
 
     (whole,) = load_graphs([ref], options)
     view = WhyView(whole, text.strip(), max_paths=max_paths)
-    if output == "json":
-        print_json(view.to_json())
-    else:
-        print_lines(view.lines())
-        note(view.totals())
+    _show(view, output)
 
 
 @click.command(
@@ -104,11 +112,7 @@ def diff(old: str, new: str, output: str, options: ReadOptions) -> None:
     from discovery_controller.cli.session import load_graphs
 
     view = DiffView(*load_graphs([old, new], options))
-    if output == "json":
-        print_json(view.to_json())
-    else:
-        print_lines(view.lines())
-        note(view.totals())
+    _show(view, output)
 
 
 @click.command(

@@ -17,7 +17,7 @@ def _selector_options(command: Callable[..., None]) -> Callable[..., None]:
         for suffix, metavar, text in (
             ("-where", "CEL", f"for which this is true, given {bindings}."),
             ("-label", "KEY=VALUE", "with this label."),
-            ("", "[KEY=]VALUE", f"with this identity attribute; without KEY, {bare}."),
+            ("", "NAME[:VERSION]|KEY=VALUE", f"by {bare}, or by an identity attribute."),
         ):
             kept = "the target of a reference" if stage == "reference" else f"a {stage}"
             option = click.option(

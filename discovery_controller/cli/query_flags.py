@@ -27,7 +27,7 @@ def _selector(
 ) -> Selector:
     selector = selector or Selector()
     name_key = "componentName" if stage == "reference" else "name"
-    identity = [text if "=" in text else f"{name_key}={text}" for text in flags[stage]]
+    identity = [pair for text in flags[stage] for pair in _identity_pairs(text, name_key)]
     if not all(text.strip() for text in flags[f"{stage}_where"]):
         raise InputError(f"--{stage}-where is empty")
     tests = list(filter(None, (selector.expression, *flags[f"{stage}_where"], *guards)))
@@ -39,6 +39,14 @@ def _selector(
         if len(tests) > 1
         else "".join(tests),
     )
+
+
+def _identity_pairs(text: str, name_key: str) -> list[str]:
+    """`NAME:VERSION` is how the other commands print things, so it gets pasted here."""
+    if "=" in text:
+        return [text]
+    name, colon, version = text.partition(":")
+    return [f"{name_key}={name}", *([f"version={version}"] if colon else [])]
 
 
 def _extract(extract: Extract | None, columns: Sequence[str], per: str | None) -> Extract | None:

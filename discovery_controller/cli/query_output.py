@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from discovery_controller.api import Query
 from discovery_controller.cli.answers import Answer, Json, root_key, status_of
+from discovery_controller.cli.query_hints import hints
 from discovery_controller.cli.resources import describe_resource
 from discovery_controller.cli.tables import print_csv, print_table
 from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
@@ -28,6 +29,8 @@ def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
                 note(_counts(each.root, each.result, query))
                 if not each.result.items:
                     note(each.result.message)
+    for hint in hints(answers, query):
+        note(hint)
     failures = [
         f"{f'{each.root}: ' if len(answers) > 1 else ''}{each.result.reason}: {each.result.message}"
         for each in answers

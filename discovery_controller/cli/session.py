@@ -35,6 +35,7 @@ from discovery_controller.pipeline import (
 
 # There is no work queue to come back later, so a registry's Retry-After is waited out.
 _LONGEST_WAIT = timedelta(minutes=2)
+_MOST_VERSIONS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +65,21 @@ class Session:
         except OcmError as error:
             if _is_unreadable_file(error):
                 raise InputError(str(error)) from None
-            raise ResolutionError(f"cannot resolve {wanted}: {error}") from None
+            others = await self._other_versions(reference, error)
+            raise ResolutionError(f"cannot resolve {wanted}: {error}{others}") from None
         return Request(query=query, catalog=catalog, root=root, not_before=self._started)
+
+    async def _other_versions(self, reference: ComponentReference, error: OcmError) -> str:
+        """Only for files: in a registry this would take a request for each tag."""
+        if not (isinstance(error, NotFoundError) and isinstance(error.repository, CtfSpec)):
+            return ""
+        try:
+            catalog = self._repositories.open(error.repository, OcmConfig())
+            versions = await catalog.versions(reference.component)
+        except OcmError:
+            return ""
+        more = ", ..." if len(versions) > _MOST_VERSIONS else ""
+        return f"; it has {', '.join(versions[:_MOST_VERSIONS])}{more}" if versions else ""
 
 
 def _is_unreadable_file(error: OcmError) -> bool:

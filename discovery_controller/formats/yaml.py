@@ -6,7 +6,6 @@ throughout, so a worker thread can parse a large file beside the event loop.
 """
 
 import re
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -56,6 +55,10 @@ class Document:
     def repeated_keys(self) -> list[tuple[KeyPath, int]]:
         """Return the path and line of each key that replaces an earlier one, in file order."""
         return sorted(self._outline().repeated_keys(), key=lambda repeat: repeat[1])
+
+    def tags(self) -> list[tuple[KeyPath, str]]:
+        """Return the path of each value that is written with a tag, and that tag in full."""
+        return list(self._outline().tags())
 
     def _outline(self) -> Outline:
         return self._source.outlines.get(self.line, Outline(self.line))

@@ -23,6 +23,7 @@ class Outline:
     """Where a value stands in the text, and its members by key or index."""
 
     line: int
+    tag: str | None = None
     members: dict[str | int, "Outline"] = field(default_factory=dict)
     repeats: list[tuple[str, int]] = field(default_factory=list)
 
@@ -31,6 +32,12 @@ class Outline:
         for step, member in self.members.items():
             if member.members:
                 yield from member.repeated_keys((*path, step))
+
+    def tags(self, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+        if self.tag is not None:
+            yield path, self.tag
+        for step, member in self.members.items():
+            yield from member.tags((*path, step))
 
 
 def read_outlines(text: str) -> list[Outline]:
@@ -43,7 +50,7 @@ def read_outlines(text: str) -> list[Outline]:
 
 
 def _outline(start: Any, events: Iterator[Any]) -> Outline:
-    outline = Outline(start.start_mark.line + 1)
+    outline = Outline(start.start_mark.line + 1, getattr(start, "tag", None))
     if type(start) is SequenceStartEvent:
         while type(event := next(events)) is not SequenceEndEvent:
             outline.members[len(outline.members)] = _outline(event, events)

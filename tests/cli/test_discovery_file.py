@@ -107,7 +107,12 @@ def test_name_picks_one_of_several(ask):
         ("area: café", "- area: café", 9, "matchLabels must be a mapping"),
         ("  extract:", "  includeDescendants: 'no'\n  extract:", 11, "must be true or false"),
         ("  extract:", "  extract:\n    expression: '[]'", 11, "exactly one of"),
-        ("area: café", "area: a ? b : c", 10, "invalid YAML"),
+        ("area: café", "area: a ? b : c", 10, 'quote text that has ": " in it'),
+        ("    matchLabels:", "    expression: !has(labels.a)\n    matchLabels:", 9, "for a tag"),
+        ("    matchLabels:", "    expression: ! has(labels.a)\n    matchLabels:", 9, "for a tag"),
+        ("    matchLabels:", "    expression: !!has(labels.a)\n    matchLabels:", 9, "for a tag"),
+        ("  extract:", "---\n  extract:", 12, '"extract" is in a document of its own'),
+        (".name\n", ".name\n---\nkind: Discovry\n", 17, 'did you mean "Discovery"?'),
         ("    name: root", "\tname: root", 7, "indent with spaces"),
     ],
 )
@@ -116,6 +121,14 @@ def test_a_mistake_is_reported_with_file_line_and_remedy(ask, right, wrong, line
 
     assert message.startswith(f"d.yaml:{line}: ")
     assert problem in message
+
+
+def test_standard_tags_and_the_other_kinds_of_the_group_are_no_mistake(ask):
+    group = "apiVersion: delivery.ocm.software/v1alpha1"
+    kinds = ("Repository", "Component", "Resource", "Deployer", "Replication")
+    others = "".join(f"---\n{group}\nkind: {kind}\nspec: {{a: !Ref b}}\n" for kind in kinds)
+
+    assert ask(FILE.replace("area: café", "area: !!str café") + others) == ANSWER
 
 
 def test_lines_count_from_the_top_of_the_file_also_in_json(ask):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from discovery_controller.cli import main
-from tests.cli.running import cli
+from tests.cli.running import cli, cli_json
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -20,15 +20,19 @@ def arguments_of(command):
     return arguments
 
 
-@pytest.mark.parametrize("page", ["cli.md", "how-to.md"])
+@pytest.mark.parametrize("page", ["cli.md", "how-to.md", "../README.md"])
 def test_the_page_shows_what_its_commands_print(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ran = 0
     for language, text in BLOCK.findall((DOCS / page).read_text("utf-8")):
-        if language == "yaml":
+        if language == "yaml" and text.startswith("# "):
             file = Path(text.partition("\n")[0].removeprefix("# "))
             file.parent.mkdir(exist_ok=True)
             file.write_text(text)
+            if file.name == "images.yaml":
+                images = cli_json("query", "./catalog.tgz//acme.org/shop:1.1.0", "-f", file)
+                assert {*map(tuple, images["extracted"])} == {("component", "image")}
+                ran += 1
         for command, shown in COMMAND.findall(text):
             code = 0 if "Error: " not in shown else 2 if "typo.yaml" in command else 1
             result = cli(*arguments_of(command), code=code)
