@@ -14,8 +14,8 @@ from typing import Literal
 import click
 import structlog
 
-from discovery_controller.cli.run import run
 from discovery_controller.cli.collector import collect_less_often, exempt_start_up
+from discovery_controller.cli.run import run
 from discovery_controller.ocm.access import AccessOptions, Repositories
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.pipeline import load_pipeline

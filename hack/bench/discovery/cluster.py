@@ -10,13 +10,13 @@ from typing import Any
 from discovery_controller.api import Discovery
 from discovery_controller.runtime import Client, ClusterConfig
 from discovery_controller.testing import ControlPlane
-from discovery_controller.testing.http import exchange
 from e2e.discovery.tenant import Tenant
 from e2e.harness import cluster as shipped
 from e2e.harness.controller import ControllerProcess
 from hack.bench.discovery.graphs import Json
 from hack.bench.discovery.registry import Catalogs, catalogs
 from hack.bench.harness import Bench, BenchError
+from hack.bench.peers import CACHED_BYTECODE
 
 _CREATORS = 16
 _DEADLINE_SECONDS = 900
@@ -42,6 +42,7 @@ class Cluster:
             f"--registry-ca-file={self.store.ca_file}",
             *flags,
             log_file=self.store.scratch / "controller.log",
+            env=CACHED_BYTECODE,
         ) as process:
             yield process.wait_ready()
 
@@ -81,18 +82,16 @@ class Cluster:
 
 
 def wait_for_successes(controller: Any, count: int) -> None:
-    """Until the process has stored so many results."""
-    series = b'discovery_controller_outcomes_total{controller="discovery",reason="Succeeded"} '
-    started = time.monotonic()
-    while True:
-        scrape = exchange(controller.metrics_port, "/metrics").body
-        if float(scrape.partition(series)[2].split()[0]) >= count:
-            return
-        waited = time.monotonic() - started
-        if waited > _DEADLINE_SECONDS:
-            raise BenchError(f"the Discoveries did not finish:\n{controller.log_tail()}")
-        # A scrape costs the process a few milliseconds.
-        time.sleep(0.2 + waited / 100)
+    """Until the process has logged so many results. Scraping it instead would cost it CPU."""
+    deadline = time.monotonic() + _DEADLINE_SECONDS
+    seen, unfinished = 0, b""
+    with controller.log_file.open("rb") as log:
+        while seen < count:
+            if time.monotonic() > deadline or controller.exit_code is not None:
+                raise BenchError(f"{seen} of {count} results came:\n{controller.log_tail()}")
+            time.sleep(0.02)
+            lines, _, unfinished = (unfinished + log.read()).rpartition(b"\n")
+            seen += lines.count(b"discovery succeeded")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 from hack.bench.discovery import graphs
 from hack.bench.discovery.cluster import Cluster, cluster, wait_for_successes
-from hack.bench.discovery.stalls import longest_stall
+from hack.bench.discovery.stalls import longest_stalls
 from hack.bench.discovery.walks import tenfold_rows
 from hack.bench.harness import Bench, Row, Sample, at_most, say
 from hack.bench.peers import ROOT
@@ -102,15 +102,19 @@ def gardener(bench: Bench) -> Iterator[Row]:
     graph = [json.loads(line) for line in source.read_text().splitlines()]
     on.store.push("gardener", graph, "cnudie")
     on.store.push("gardener", [graphs.large_descriptor(_LARGE, _LARGE_BYTES)], "yaml+tar")
-    stalls: list[float] = []
+    samples: list[Sample] = []
 
     def run() -> Sample:
-        stalls.append((sample := _gardener_run(on, graph))["stall"])
-        return sample
+        samples.append(_gardener_run(on, graph))
+        return samples[-1]
+
+    def worst(figure: str) -> float:
+        return 1000 * max(sample[figure] for sample in samples)
 
     [ours] = bench.alternate({"ours": run}).values()
     yield Row("peak resident", ours["memory"], "MiB", at_most(256))
-    yield Row("longest event-loop stall of any run", 1000 * max(stalls), "ms", at_most(250))
+    yield Row("longest event-loop stall of any run", worst("stall"), "ms", at_most(250))
+    yield Row("the same in CPU time", worst("stall_cpu"), "ms")
     yield Row("CPU", ours["cpu"], "s")
 
 
@@ -127,7 +131,7 @@ def _gardener_run(on: Cluster, graph: list[graphs.Json], count: int = 1_000) -> 
         sample = {
             "cpu": cpu_seconds(controller.pid),
             "memory": peak_resident_mib(controller.pid),
-            "stall": longest_stall(controller.log()),
+            **longest_stalls(controller.log()),
         }
     on.check_statuses(tenant, count, version=root["version"], resolved=len(graph))
     return sample

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 import celpy
-from celpy.adapter import CELJSONEncoder
+from celpy.adapter import CELJSONEncoder, json_to_cel
+from celpy.celparser import CELParser
 
 from discovery_controller import cel
 from discovery_controller.pipeline.functions import FUNCTIONS
@@ -77,12 +78,12 @@ def _ours(source: str, bindings: graphs.Json) -> Callable[[], Any]:
 
 def _cel_python(runner: Any, source: str, bindings: graphs.Json) -> Callable[[], Any]:
     # The parser is cached on its class, and builds trees for the runner that asked first.
-    celpy.CELParser.CEL_PARSER = None
+    CELParser.CEL_PARSER = None
     # The compiled runner looks a function up by its dotted name, among its own globals.
     vars(celpy.evaluation)["hack"] = sys.modules["hack"]
     environment = celpy.Environment(runner_class=runner)
     program = environment.program(environment.compile(source), {"semverCheck": semver_stub})
-    converted = {name: celpy.json_to_cel(value) for name, value in bindings.items()}
+    converted = {name: json_to_cel(value) for name, value in bindings.items()}
     return partial(program.evaluate, converted)
 
 

@@ -3,6 +3,7 @@
 Arguments: REPOSITORY COMPONENT VERSION AT_A_TIME. With 1, this is the library's own walker. With
 more, it is a concurrent walk written here around the library's reader.
 """
+# mypy: disable-error-code="import-not-found"
 
 import asyncio
 import logging

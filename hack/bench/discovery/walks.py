@@ -17,7 +17,7 @@ from e2e.harness.controller import COMMAND
 from hack.bench.discovery import graphs
 from hack.bench.discovery.registry import DELAY_SECONDS, Catalogs, catalogs
 from hack.bench.harness import Bench, BenchError, Row, Sample, at_least, at_most, say
-from hack.bench.peers import python_environment
+from hack.bench.peers import CACHED_BYTECODE, python_environment
 from hack.bench.usage import peak_resident_mib
 
 _HERE = Path(__file__).parent
@@ -36,11 +36,15 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
         sample = _query(store, store.distant(path), _VERSIONS)
         return {**sample, "requests": len(store.reads(path)) - before}
 
-    def gardener(path: str, at_a_time: int = 1) -> Sample:
+    def gardener(path: str, at_a_time: int = 1, size: int = _VERSIONS) -> Sample:
         root = [f"{store.distant_host}/{path}", graphs.ROOT, graphs.VERSION]
-        # Without -I, this directory's modules would hide the peer's.
-        command = [python, "-I", _HERE / "gardener_walk.py", *root, str(at_a_time)]
-        return _walk(command, store, _VERSIONS, SSL_CERT_FILE=str(store.ca_file))
+        # Without -P, this directory's modules could hide the peer's.
+        command = [str(python), "-P", str(_HERE / "gardener_walk.py"), *root, str(at_a_time)]
+        return _walk(command, store, size, SSL_CERT_FILE=str(store.ca_file))
+
+    # Untimed, so that both find their bytecode cached.
+    gardener(store.tree(1), size=1)
+    _query(store, store.distant(store.tree(1)), 1)
 
     say("  gardener-ocm's walker, which mostly waits: its runs overlap each other")
     with ThreadPoolExecutor(_OVERLAPPING) as pool:
@@ -66,6 +70,7 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
 
 def many_versions(bench: Bench) -> Iterator[Row]:
     store = bench.shared(catalogs)
+    _query(store, store.near(store.tree(1)), 1)
     # Without the delay, which grows in step with the graph and would hide our own share.
     few, many = bench.alternate(
         {
@@ -94,7 +99,7 @@ def _walk(
     """Runs a command that has to print the name of each resource in the tree."""
     expected = _resource_names(size) + Counter(header.split())
     # A home of its own keeps the user's OCM and Docker configuration out.
-    env = {"HOME": str(store.scratch), **env}
+    env = {"HOME": str(store.scratch), **CACHED_BYTECODE, **env}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.monotonic()
         with subprocess.Popen(command, stdout=output, stderr=errors, env=env) as child:
