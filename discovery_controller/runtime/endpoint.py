@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeGuard
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ _PATCH_TYPES = {
     "strategic": "application/strategic-merge-patch+json",
 }
 _LIST_RESTARTS = 3
+_NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.:@-]+").fullmatch
 # orjson reads 1,024 levels and writes 255; the API server stores 10,000.
 _KEPT_DEPTH = 300
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
@@ -51,6 +53,9 @@ class Caller:
     fence: Fence | None = None
     on_write: Callable[[Write], None] | None = None
 
+    def reporting_to(self, on_write: Callable[[Write], None]) -> "Caller":
+        return Caller(self.transport, self.field_manager, self.headers, self.fence, on_write)
+
     def request(self, method: str, path: str, **options: Any) -> Request:
         fence = None if method == "GET" else self.fence
         return Request(method, path, headers=self.headers, fence=fence, **options)
@@ -64,9 +69,10 @@ def _segment(text: str) -> str:
     # A name can come from a user's spec, and must not lead to another path.
     if text in ("", ".", ".."):
         raise NotFound(404, f"{text!r} is not the name of anything")
-    return quote(text, safe=":@")
+    return text if _NEEDS_NO_QUOTING(text) else quote(text, safe=":@")
 
 
+@lru_cache(maxsize=1024)
 def collection_path(served: ResourceType, namespace: str | None) -> str:
     version = _segment(served.version)
     root = f"/apis/{_segment(served.group)}/{version}" if served.group else f"/api/{version}"

@@ -75,8 +75,9 @@ class Metrics:
         )
 
         prefix = "rest_client_"
-        self.requests = counter(f"{prefix}requests_total", "API calls.", "code", "method", "host")
-        self.request_time = histogram(
+        self._request_series: dict[tuple[str, str, str], tuple[Counter, Histogram]] = {}
+        self._requests = counter(f"{prefix}requests_total", "API calls.", "code", "method", "host")
+        self._request_time = histogram(
             f"{prefix}request_duration_seconds", "API latency.", _REQUEST_BUCKETS, "verb", "host"
         )
         self.request_retries = counter(
@@ -97,6 +98,15 @@ class Metrics:
         self._lag = histogram(
             f"{prefix}event_loop_lag_seconds", "How late a timer fires.", _LAG_BUCKETS
         )
+
+    def count_request(self, method: str, host: str, code: str, seconds: float) -> None:
+        # Finding a series by its labels costs more than updating it.
+        labels = code, method, host
+        if (series := self._request_series.get(labels)) is None:
+            series = self._requests.labels(*labels), self._request_time.labels(method, host)
+            self._request_series[labels] = series
+        series[0].inc()
+        series[1].observe(seconds)
 
     async def sample_loop_lag(self) -> None:
         loop = asyncio.get_running_loop()

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ Outcome = Result | ReconcileError
 NOTHING_TO_DO = Result.done()
 # Losing a race is routine, so it is neither an error nor a condition.
 _CONFLICT = Result.requeue("Conflict")
+_NO_DEADLINE = nullcontext()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +78,9 @@ class Reconciliation:
 
     async def _call(self, function: Reconcile[Any, Any]) -> Outcome:
         limit = self.controller._timeout
-        deadline = asyncio.timeout(None if limit is None else limit.total_seconds())
+        deadline = None if limit is None else asyncio.timeout(limit.total_seconds())
         try:
-            async with deadline:
+            async with deadline or _NO_DEADLINE:
                 result = await self._invoke(function)
             if not isinstance(result, Result):
                 raise TypeError(f"a reconciler must return a Result, not {result!r}")
@@ -100,7 +102,7 @@ class Reconciliation:
             # Something it awaited was cancelled. Ending quietly would lose the key.
             return self._panic("it awaited something that was cancelled")
         except Exception as error:
-            if deadline.expired():
+            if deadline is not None and deadline.expired():
                 self.timeouts.inc()
                 return ReconcileError("ReconcileTimeout", f"the reconcile took over {limit}")
             return self._panic(f"{type(error).__name__}: {error}")

@@ -8,6 +8,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import urlencode
 
@@ -83,6 +84,11 @@ async def _send_once(
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise aiohttp.ClientConnectionError(str(error)) from error
+
+
+@lru_cache(maxsize=16)
+def _client_timeout(seconds: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(seconds, sock_connect=_CONNECT_SECONDS)
 
 
 class Transport:
@@ -191,18 +197,15 @@ class Transport:
                 self._url(request),
                 data=body,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(request.timeout, sock_connect=_CONNECT_SECONDS),
+                timeout=_client_timeout(request.timeout),
                 middlewares=(_send_once,) if request.method in ("PUT", "DELETE") else (),
                 **self._options(request, credential),
             )
             code = str(response.status)
             return response
         finally:
-            if (metrics := self._metrics) is not None:
-                metrics.requests.labels(code, request.method, self._host).inc()
-                metrics.request_time.labels(request.method, self._host).observe(
-                    loop.time() - started
-                )
+            if self._metrics is not None:
+                self._metrics.count_request(request.method, self._host, code, loop.time() - started)
 
     def _session(self, pool: str) -> aiohttp.ClientSession:
         if pool not in self._sessions:

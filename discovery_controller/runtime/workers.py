@@ -5,7 +5,6 @@ one never acts on state older than its own.
 """
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -152,7 +151,7 @@ class Workers:
         self._heard[key] = []
         try:
             try:
-                caller = dataclasses.replace(caller, on_write=writes.append)
+                caller = caller.reporting_to(writes.append)
                 outcome = await self._reconcile(key, slot, caller, recorder, status_writes)
             except LeadershipLost:
                 raise
