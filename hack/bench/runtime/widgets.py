@@ -15,7 +15,7 @@ from typing import Any
 import aiohttp
 import orjson
 
-from discovery_controller.testing import ControlPlane
+from discovery_controller.testing import ControlPlane, eventually
 from hack.bench.harness import BenchError
 
 COUNT = 2_000
@@ -123,10 +123,12 @@ class Widgets:
         puts = [{"requestPut": {"key": kv["key"], "value": kv["value"]}} for kv in self._as_created]
         for start in range(0, len(puts), _ETCD_TRANSACTION_LIMIT):
             self._etcd("txn", {"success": puts[start : start + _ETCD_TRANSACTION_LIMIT]})
-        # A consistent read also waits until the server's cache has caught up.
-        listed = self._plane.request("GET", _PATH)["items"]
-        if len(listed) != COUNT or any("status" in widget for widget in listed):
-            raise BenchError("the Widgets were not reset")
+
+        def cache_has_caught_up() -> bool:
+            cached = self._plane.request("GET", f"{_PATH}?resourceVersion=0")["items"]
+            return len(cached) == COUNT and not any("status" in widget for widget in cached)
+
+        eventually(cache_has_caught_up, timeout=120)
 
     def writes(self) -> int:
         """The updates and patches that the API server has answered, refused ones included."""
