@@ -9,14 +9,12 @@ import orjson
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.ocm.descriptor_text import MAX_VALUES, descriptor_text
 from discovery_controller.ocm.descriptor_v2 import published_form
 from discovery_controller.ocm.descriptor_v3alpha1 import convert_to_v2
 from discovery_controller.ocm.errors import DescriptorError
 
 MAX_DESCRIPTOR_BYTES = 16 * MIB
-# A real descriptor of that size would hold 600,000. Bytes alone do not bound memory: `{},` is
-# three of them, and orjson reserves some 250 for each entry of a list that it writes.
-MAX_VALUES = 1_000_000
 
 
 class ComponentId(NamedTuple):
@@ -101,7 +99,7 @@ def parse_descriptor(data: bytes) -> Descriptor:
         limit = format_size(MAX_DESCRIPTOR_BYTES)
         raise DescriptorError(f"the descriptor is larger than the limit of {limit}")
     try:
-        return Descriptor.from_document(load_yaml(data, max_values=MAX_VALUES))
+        return Descriptor.from_document(load_yaml(descriptor_text(data), max_values=MAX_VALUES))
     except FormatError as error:
         raise DescriptorError(f"invalid descriptor: {error}") from None
 

@@ -9,6 +9,7 @@ import tarfile
 from typing import NamedTuple
 
 import pytest
+from aiohttp import web
 
 from discovery_controller.formats.sizes import KIB, MIB
 from discovery_controller.ocm import layout
@@ -17,6 +18,7 @@ from e2e.harness.controller import COMMAND
 from tests.ocm.scripted_registry import ScriptedRegistry, component
 
 ROOT = "acme.org/root"
+PINNED_ROOT = f"{ROOT}:1.0.0"
 CAP_KIB = 10**9 // KIB
 HEAD = f"meta: {{schemaVersion: v2}}\ncomponent:\n  name: {ROOT}\n  version: 1.0.0\n  provider: a\n"
 
@@ -33,14 +35,14 @@ class Run(NamedTuple):
         return json.loads(self.out)["extracted"]
 
 
-def query(repository, directory):
+def query(repository, directory, root=PINNED_ROOT):
     def cpu_of_children():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
     config = directory / "config"
     config.write_text("type: generic.config.ocm.software/v1\n")
-    command = [COMMAND, "query", f"{repository}//{ROOT}:1.0.0", "--config", config]
+    command = [COMMAND, "query", f"{repository}//{root}", "--config", config]
     before = cpu_of_children()
     done = subprocess.run(
         ["sh", "-c", f'ulimit -v {CAP_KIB}; exec "$@"', "sh", *command, "-cn=1", "-ojson"],
@@ -70,8 +72,8 @@ def start_up(tmp_path_factory):
 
 @pytest.fixture
 def refusal(start_up, tmp_path):
-    def refused(repository, code=1):
-        run = query(repository, tmp_path)
+    def refused(repository, code=1, root=PINNED_ROOT):
+        run = query(repository, tmp_path, root)
         assert run.code == code
         assert "Traceback" not in run.error
         # CPU time, which a busy machine does not stretch as it does the clock.
@@ -126,6 +128,64 @@ def test_aliases_that_expand_to_billions(server, refusal):
 def test_a_descriptor_of_millions_of_tiny_values(server, refusal):
     serve_layer(server, b'{"extra":[' + b"{}," * 5 * MIB + b"{}]}", "json")
     assert "values than the limit of 1,000,000" in refusal(server.url)
+
+
+@pytest.mark.parametrize("line", ["{}.5: 1\n", "--- {}\n"], ids=["keys", "documents"])
+def test_a_yaml_descriptor_of_a_million_values_that_are_slow_to_parse(server, refusal, line):
+    serve_layer(server, "".join(map(line.format, range(1_000_001))).encode())
+    assert "values than the limit of 1,000,000" in refusal(server.url)
+
+
+@pytest.mark.parametrize("name", ["wide.json", "wide.jsonl"])
+def test_a_descriptor_file_of_millions_of_tiny_values(tmp_path, refusal, name):
+    text = json.dumps(component(ROOT, labels=[{"name": "wide", "value": "WIDE"}]))
+    (tmp_path / name).write_text(text.replace('"WIDE"', "[" + "{}," * 5 * MIB + "{}]"))
+    assert "values than the limit of 1,000,000" in refusal(tmp_path / name, code=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "mib"),
+    [("artifact-index.json", 16), ("a.yaml", 16), ("a.jsonl", 128), ("a.jsonl", 512)],
+)
+def test_a_folder_with_a_file_over_its_limit(tmp_path, refusal, name, mib):
+    (folder := tmp_path / "folder").mkdir()
+    with (folder / name).open("wb") as sparse:
+        sparse.truncate(mib * MIB + 1)
+    assert f"limit of {mib} MiB" in refusal(folder, code=2)
+
+
+def test_a_folder_of_over_20_000_files(tmp_path, refusal):
+    (folder := tmp_path / "folder").mkdir()
+    for number in range(20_001):
+        os.mknod(f"{folder}/{number}.yaml")
+    assert "limit of 20,000 files" in refusal(folder, code=2)
+
+
+def test_a_config_blob_over_4_mib(server, refusal):
+    config = {"mediaType": layout.OCM_CONFIG, "digest": layout.digest_of(b""), "size": 4 * MIB + 1}
+    server.put_manifest(ROOT, "1.0.0", json.dumps({"config": config, "layers": []}).encode())
+    assert "config blob is larger than the limit of 4 MiB" in refusal(server.url)
+
+
+def test_a_token_answer_over_128_kib(server, refusal):
+    server.demand_bearer()
+    server.fail(200, body=json.dumps({"token": "t" * 128 * KIB}), path="/token")
+    assert "limit of 128 KiB" in refusal(server.url)
+
+
+@pytest.mark.parametrize(
+    ("page", "requests"),
+    [({"tags": []}, 1000), ({"tags": ["t" * MIB]}, 8), ({"tags": ["t"] * 100_001}, 1)],
+    ids=["pages", "bytes", "tags"],
+)
+def test_a_tag_list_without_end(server, refusal, page, requests):
+    async def one_more(request):
+        link = f'<{request.path}?last={len(server.requests)}>; rel="next"'
+        return web.json_response(page, headers={"Link": link})
+
+    server.on(one_more, path="/tags/")
+    assert "100,000 tags, 1,000 pages or 8 MiB" in refusal(server.url, root=ROOT)
+    assert server.count("tags") == requests
 
 
 def test_an_archive_of_over_80_000_members(tmp_path, refusal):

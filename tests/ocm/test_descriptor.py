@@ -1,5 +1,6 @@
 import copy
 import json
+import textwrap
 
 import pytest
 
@@ -195,3 +196,11 @@ def test_damage_gives_a_descriptor_that_hashes_or_a_descriptor_error(sample):
         else:
             assert len(descriptor_digest(descriptor).value) == 64
     assert 0 < refused < len(inputs)
+
+
+def test_punctuation_in_strings_leaves_room_for_large_embedded_data():
+    embedded = '{"name": "left-pad", "version": "1.3.0", "licenses": ["MIT"]},\n' * 100_000
+    label = "  - name: sbom\n    value: |\n" + textwrap.indent(embedded, "      ")
+    head = "meta: {schemaVersion: v2}\ncomponent:\n  name: a\n  version: v1\n  provider: p\n"
+    descriptor = parse_descriptor(f"{head}  labels:\n{label}".encode())
+    assert descriptor.component["labels"] == [{"name": "sbom", "value": embedded}]

@@ -18,6 +18,7 @@ from discovery_controller.formats.yaml import load_documents, load_yaml
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.artifact import build_artifacts
 from discovery_controller.ocm.descriptor import MAX_DESCRIPTOR_BYTES, ComponentId
+from discovery_controller.ocm.descriptor_text import MAX_VALUES, descriptor_text
 from discovery_controller.ocm.errors import DescriptorError
 from discovery_controller.ocm.local.contents import Contents, read_file
 from discovery_controller.ocm.store import ReadError
@@ -92,14 +93,18 @@ def _documents(path: Path, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
         # A formatter leaves one indented document or list, whatever the file is called.
         if by_line and len(data) <= MAX_DESCRIPTOR_BYTES:
             by_line = decode_text(data).lstrip().partition("\n")[0].strip() not in ("[", "{")
-        found = _lines(data) if by_line else ((d.line, d.value) for d in load_documents(data))
-        for line, value in found:
+        for line, value in _lines(data) if by_line else _whole(data):
             for document in value if isinstance(value, list) else [value]:
                 if _is_descriptor(document):
                     yield f"{name}:{line}", document
     except FormatError as error:
         place = name if error.line is None else f"{name}:{error.line}"
         raise ReadError(f"{place}: {error.problem}") from None
+
+
+def _whole(data: bytes) -> Iterator[tuple[int, Any]]:
+    for document in load_documents(descriptor_text(data), max_values=MAX_VALUES):
+        yield document.line, document.value
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, Any]]:
@@ -110,7 +115,7 @@ def _lines(data: bytes) -> Iterator[tuple[int, Any]]:
                 limit = format_size(MAX_DESCRIPTOR_BYTES)
                 raise FormatError(f"the descriptor is larger than the limit of {limit}")
             if line.strip():
-                yield number, load_yaml(line)
+                yield number, load_yaml(descriptor_text(line), max_values=MAX_VALUES)
         except FormatError as error:
             raise FormatError(error.problem, number) from None
 
