@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
 
+_USUAL_PORTS = (80, 443)
 _THIS_HOST = ip_network("0.0.0.0/8")
 _NAT64 = ip_network("64:ff9b::/96")
 # Cloud metadata services that lie outside the link-local ranges: AWS and Google over IPv6, Alibaba.
@@ -43,7 +44,7 @@ def is_loopback(address: Address) -> bool:
     return address.is_loopback or address.is_unspecified or address in _THIS_HOST
 
 
-def split_port(pattern: str) -> tuple[str, str | None]:
+def _split_port(pattern: str) -> tuple[str, str | None]:
     """Split `host[:port]`, where the host may be an IPv6 address, bare or in brackets."""
     if pattern.startswith("["):
         inside, _, rest = pattern[1:].partition("]")
@@ -55,18 +56,23 @@ def split_port(pattern: str) -> tuple[str, str | None]:
     return host, port
 
 
+def _fits(name: str, port: int, hosts: str, ports: str | None) -> bool:
+    if ports is not None:
+        return fnmatchcase(name, hosts) and fnmatchcase(str(port), ports)
+    # Listing a registry must not open the other services of its machine. A final `*` runs on
+    # over the port, as it would in a glob over the whole address.
+    return fnmatchcase(name, hosts) and (port in _USUAL_PORTS or hosts.endswith("*"))
+
+
 class Guard:
     def __init__(self, *, allowed: Iterable[str] = (), deny_loopback: bool = False) -> None:
-        self._allowed = [split_port(pattern.strip().lower()) for pattern in allowed]
+        self._allowed = [_split_port(pattern.strip().lower()) for pattern in allowed]
         self._deny_loopback = deny_loopback
 
     def check_host(self, host: str, port: int) -> None:
         """Check a destination by name, and by address if it is one. Raises RefusedError."""
         name = host.lower().rstrip(".")
-        if self._allowed and not any(
-            fnmatchcase(name, hosts) and fnmatchcase(str(port), ports or "*")
-            for hosts, ports in self._allowed
-        ):
+        if self._allowed and not any(_fits(name, port, *entry) for entry in self._allowed):
             shown = f"[{name}]" if ":" in name else name
             raise RefusedError("not_allowed", f"{shown}:{port} is not among --allowed-registries")
         self.check_address(host, host)

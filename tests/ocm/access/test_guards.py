@@ -60,7 +60,12 @@ def test_private_networks_are_allowed(host):
     ("pattern", "host", "port", "allowed"),
     [
         ("acme.example", "acme.example", 443, True),
-        ("acme.example", "ACME.example.", 5000, True),
+        ("acme.example", "ACME.example.", 80, True),
+        ("acme.example", "acme.example", 5000, False),
+        ("*.acme.example", "cr.acme.example", 6443, False),
+        ("acme.example:*", "acme.example", 5000, True),
+        ("10.0.0.*", "10.0.0.7", 5000, True),
+        ("fd12::1", "fd12::1", 5000, False),
         ("acme.example", "acme.example.evil.example", 443, False),
         ("acme.example", "evil-acme.example", 443, False),
         ("*.acme.example", "eu.cr.acme.example", 443, True),
