@@ -5,12 +5,15 @@ import time
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import LIB, condition, lib, outcomes
+from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcomes
 from e2e.harness.cluster import SYSTEM_NAMESPACE
+from tests.ocm.access.reading import http, ocmconfig
 from tests.ocm.scripted_registry import ScriptedRegistry
 
 # Each evaluation stays under its own limit, so that the resources together use up the budget.
 COSTLY = {"byResources": {"n": "lists.range(300).all(a, lists.range(300).all(b, a + b >= 0))"}}
+# This one spends the same budget in a tenth of the time.
+QUICKLY_SPENT = {"byResources": {"n": "lists.range(3000).all(a, size(lists.range(250)) > 0)"}}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,7 +58,8 @@ def test_while_one_burns_its_budget_a_small_one_is_ready_and_the_lease_renewed(
     eventually(lambda: lease(cluster)["renewTime"] != before)
     assert condition(tenant.read(burning)) is None
 
-    ended = condition(tenant.until(burning, condition, timeout=240))
+    spent = tenant.discovery("burning", extract=QUICKLY_SPENT)
+    ended = condition(tenant.until(spent, condition, timeout=240))
     assert ended["reason"] == "ExtractFailed"
     assert "all evaluations of one query" in ended["message"]
     assert lease(cluster) | {"renewTime": ""} == held | {"renewTime": ""}
@@ -90,6 +94,20 @@ def test_mending_an_address_does_not_wait_for_the_one_that_hangs(tenant, store, 
     component = tenant.settled(tenant.component())
     assert tenant.failed_runs(controller, repository) == []
     assert tenant.failed_runs(controller, component) == []
+
+
+@pytest.mark.parametrize("hung_path", [f"/{APP}/", f"/{LIB}/"], ids=["component", "discovery"])
+def test_a_move_to_a_mirror_does_not_wait_for_the_registry_that_hangs(tenant, store, hung_path):
+    no_deadline = [tenant.config_map("http", ocmconfig(http(timeout="0s")))]
+    tenant.settled(tenant.repository(ocmConfig=no_deadline))
+    store.hang(path=hung_path)
+    tenant.component()
+    discovery = tenant.discovery()
+    eventually(lambda: any(hung_path in seen.target for seen in store.requests))
+    with ScriptedRegistry() as mirror:
+        mirror.add(app(), lib("mirror/lib:1"))
+        tenant.repository(url=mirror.url, ocmConfig=no_deadline)
+        assert images(tenant.settled(discovery)) == ["mirror/lib:1"]
 
 
 def test_discoveries_that_wait_on_a_registry_hold_no_worker(tenant, store):

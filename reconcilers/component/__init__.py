@@ -37,6 +37,10 @@ def _component_of(discovery: CachedDiscovery) -> list[Key]:
     return [discovery.key.sibling(discovery.spec.component_ref.name)]
 
 
+def _address(repository: Repository) -> object:
+    return repository.spec.repository_spec
+
+
 def _holds_on_deletion(component: Component) -> list[str] | None:
     """The in-use finalizer going tells us that a referrer of a kind we do not watch has gone."""
     return component.metadata.finalizers if component.terminating else None
@@ -49,9 +53,10 @@ def setup(manager: Manager) -> None:
         *INHERITANCE_PERMISSIONS, *(referrer.permission for referrer in COMPONENT_REFERRERS)
     )
     when = any_of(reconciler.slow.on_edit, changed(_holds_on_deletion))
+    any_event = any_of(reconciler.slow.on_move(_address), lambda change: True)
     manager.add(
         Controller.for_(Component, when=when)
-        .watches(Repository, enqueue=_BY_REPOSITORY)
+        .watches(Repository, enqueue=_BY_REPOSITORY, when=any_event)
         .watches(
             CachedDiscovery,
             enqueue=only_terminating(manager, Component, _component_of),

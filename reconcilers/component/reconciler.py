@@ -51,7 +51,9 @@ class ComponentReconciler:
             return SUSPENDED
         key = component.key.sibling(component.spec.repository_ref.name)
         repository = _ready_repository(ctx.cache, key)
-        return await self.slow.run(component, ctx, lambda: self._follow(component, repository, ctx))
+        return await self.slow.run(
+            component, ctx, lambda: self._follow(component, repository, ctx), parent=key
+        )
 
     async def _follow(
         self, component: Component, repository: Repository, ctx: Context[ComponentStatus]

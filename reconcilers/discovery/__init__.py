@@ -7,7 +7,7 @@ from discovery_controller.api.cached import (
     CachedDiscovery,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
-from discovery_controller.runtime import Controller, Manager, changed
+from discovery_controller.runtime import Controller, Manager, any_of, changed
 from discovery_controller.services import Services
 from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
@@ -23,6 +23,10 @@ def _what_a_discovery_reads(component: Component) -> object:
     return status.component, status.effective_ocm_config, ready, component.terminating
 
 
+def _address(component: Component) -> object:
+    return component.status.component and component.status.component.repository_spec
+
+
 def setup(manager: Manager) -> None:
     services = manager.require(Services)
     refreshes = Refreshes.of(manager)
@@ -33,10 +37,12 @@ def setup(manager: Manager) -> None:
     )
     reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
 
+    component_changed = any_of(reconciler.slow.on_move(_address), changed(_what_a_discovery_reads))
+
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
         Controller.for_(CachedDiscovery, when=reconciler.slow.on_edit, projection=WITHOUT_PAYLOAD)
-        .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=changed(_what_a_discovery_reads))
+        .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=component_changed)
         .triggered_by(refreshes.wake_discovery)
         .on_gone(freshness.forget)
         .build(

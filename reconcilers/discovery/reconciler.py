@@ -45,7 +45,7 @@ class DiscoveryReconciler:
         try:
             # Each step has its own bounds for each namespace, so none needs the worker's slot.
             return await self.slow.run(
-                discovery, ctx, lambda: self._discover(discovery, resolved, ctx)
+                discovery, ctx, lambda: self._discover(discovery, resolved, ctx), parent=key
             )
         except StageError as error:
             ctx.status.graph_hash = error.graph_hash or ctx.status.graph_hash
