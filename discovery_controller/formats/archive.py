@@ -57,11 +57,6 @@ def gunzip(data: bytes, *, limit: int) -> bytes:
     return unpacked.getvalue()
 
 
-def read_archive(source: bytes | IO[bytes], *, limit: int) -> dict[str, bytes]:
-    """Return every file by name, in archive order. As with tar, a later entry replaces one."""
-    return {member.name: member.read() for member in iter_archive(source, limit=limit)}
-
-
 def iter_archive(
     source: bytes | IO[bytes], *, limit: int, max_members: int = MAX_MEMBERS
 ) -> Iterator[Member]:

@@ -33,10 +33,6 @@ class OciSpec:
     sub_path: str = ""
 
     @property
-    def plain_http(self) -> bool:
-        return self.scheme == "http"
-
-    @property
     def authority(self) -> str:
         """`host[:port]`, as it stands in an image reference."""
         host = f"[{self.host}]" if ":" in self.host else self.host

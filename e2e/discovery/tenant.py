@@ -1,9 +1,8 @@
 """One namespace with a Repository and a Component, and a small graph for them to find."""
 
-import json
-
 from discovery_controller.api import Component, Discovery, RefreshRequest, Repository
 from discovery_controller.testing import eventually
+from tests.ocm.access.reading import ocmconfig as ocm_config
 from tests.ocm.scripted_registry import component as descriptor
 
 APP, LIB = "acme.org/app", "acme.org/lib"
@@ -38,17 +37,8 @@ def lib(image="lib:1", version="1.0.0", **fields):
     return descriptor(LIB, version, resources=[resource], **fields)
 
 
-def ocm_config(*entries):
-    return json.dumps({"type": "generic.config.ocm.software/v1", "configurations": entries})
-
-
 def oci(url):
     return {"type": "OCIRegistry", "baseUrl": url}
-
-
-def resolver(pattern, url):
-    rule = {"componentNamePattern": pattern, "repository": oci(url)}
-    return {"type": "resolvers.config.ocm.software/v1alpha1", "resolvers": [rule]}
 
 
 def condition(obj, type="Ready"):
@@ -103,7 +93,8 @@ class Tenant:
         return self.apply(RefreshRequest, name, {"discoveryRef": {"name": discovery}} | spec)
 
     def ready_component(self, **spec):
-        self.repository()
+        # In this order the Component has no retry pending, whose requests a test might count.
+        self.settled(self.repository())
         return self.settled(self.component(**spec))
 
     def config_map(self, name, text=None, *, key=".ocmconfig"):

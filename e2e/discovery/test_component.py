@@ -13,7 +13,8 @@ from discovery_controller.formats.yaml import load_yaml
 from discovery_controller.ocm.descriptor import Descriptor
 from discovery_controller.ocm.digest import descriptor_digest
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import APP, app, condition, lib, oci, ocm_config, outcomes, resolver
+from e2e.discovery.tenant import APP, app, condition, lib, oci, outcomes
+from tests.ocm.access.reading import ocmconfig, resolver
 from tests.public_data import public_data
 
 pytestmark = pytest.mark.usefixtures("controller")
@@ -128,7 +129,7 @@ def test_a_downgrade_needs_the_policy_that_allows_it(tenant, store):
 
 def test_a_resolver_that_redirects_the_root_becomes_the_base_of_the_walk(tenant, store):
     store.add(app("3.0.0"), lib("moved/lib:1"), prefix="moved")
-    rules = tenant.config_map("rules", ocm_config(resolver(APP, f"{store.url}/moved")))
+    rules = tenant.config_map("rules", ocmconfig(resolver(APP, f"{store.url}/moved")))
     component = tenant.ready_component(semver="*", ocmConfig=[rules])
     assert component["status"]["component"]["repositorySpec"]["baseUrl"] == f"{store.url}/moved"
     assert tenant.settled(tenant.discovery())["status"]["extracted"] == [{"image": "moved/lib:1"}]

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from e2e.discovery.tenant import LIB, images, lib, ocm_config, resolver
+from e2e.discovery.tenant import LIB, images, lib
+from tests.ocm.access.reading import ocmconfig, resolver
 
 pytestmark = pytest.mark.usefixtures("controller")
 
@@ -71,7 +72,7 @@ def test_dropping_an_entry_reaches_the_discovery(tenant):
 
 def test_inherited_resolvers_serve_the_walk(tenant, store):
     store.add(lib("elsewhere/lib:1"), prefix="elsewhere")
-    rules = ocm_config(resolver(LIB, f"{store.url}/elsewhere"))
+    rules = ocmconfig(resolver(LIB, f"{store.url}/elsewhere"))
     tenant.repository(ocmConfig=[tenant.config_map("rules", rules)])
     tenant.component()
     assert images(tenant.settled(tenant.discovery())) == ["elsewhere/lib:1"]

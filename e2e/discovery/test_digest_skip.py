@@ -7,7 +7,8 @@ tag. So the new image shows if, and only if, the graph is walked.
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import LIB, app, images, lib, ocm_config, outcomes, resolver
+from e2e.discovery.tenant import LIB, app, images, lib, outcomes
+from tests.ocm.access.reading import ocmconfig, resolver
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -33,7 +34,7 @@ def test_an_unchanged_digest_skips_the_walk_and_emits_no_event(tenant, stale, st
     skips = outcomes(controller, "discovery", "DigestUnchanged")
     store.requests.clear()
     credentials = {"type": "credentials.config.ocm.software", "consumers": []}
-    assert images(run_again(tenant, stale, ocm_config(credentials))) == ["lib:1"]
+    assert images(run_again(tenant, stale, ocmconfig(credentials))) == ["lib:1"]
     assert not [seen for seen in store.requests if LIB in seen.target]
     assert outcomes(controller, "discovery", "DigestUnchanged") == skips + 1
     # Events are sent in order, so one of the skip's would be here before this one.
@@ -65,7 +66,7 @@ def test_a_status_that_lost_a_field_walks(tenant, stale, cluster, field):
 
 
 def test_a_changed_resolver_walks(tenant, stale, store):
-    rules = ocm_config(resolver("other.org/*", f"{store.url}/other"))
+    rules = ocmconfig(resolver("other.org/*", f"{store.url}/other"))
     assert images(run_again(tenant, stale, rules)) == ["lib:pushed-again"]
 
 

@@ -112,12 +112,11 @@ def test_a_change_of_the_component_runs_a_stalled_discovery(tenant, store):
 
 def test_a_query_that_cannot_compile_stalls_before_anything_is_read(tenant, store):
     tenant.ready_component()
-    requests = store.count()
     broken = tenant.discovery(
         extract={"byResources": {"a": "1 +"}}, ocmConfig=[{"kind": "Secret", "name": "absent"}]
     )
     assert tenant.failure(broken, "ExtractFailed").startswith('extract field "a":')
-    assert store.count() == requests
+    assert not [seen for seen in store.requests if LIB in seen.target]
 
 
 def test_the_size_limit_is_exact_and_points_to_the_result_subresource(tenant):

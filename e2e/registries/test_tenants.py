@@ -8,8 +8,8 @@ from aiohttp import web
 
 from discovery_controller.api import Component, Discovery, Repository
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import APP, LIB, Tenant, app, condition, images, lib, resolver
-from tests.ocm.access.reading import NO_RETRIES, login, ocmconfig
+from e2e.discovery.tenant import APP, LIB, Tenant, app, condition, images, lib
+from tests.ocm.access.reading import NO_RETRIES, login, ocmconfig, resolver
 from tests.ocm.scripted_registry import ScriptedRegistry, basic, component
 
 PASSWORD = "correct-horse-battery"

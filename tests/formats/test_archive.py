@@ -6,12 +6,16 @@ import tracemalloc
 
 import pytest
 
-from discovery_controller.formats.archive import gunzip, iter_archive, read_archive
+from discovery_controller.formats.archive import gunzip, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import MIB
 from tests.formats.mutations import damaged_bytes
 
 END = bytes(1024)
+
+
+def read_archive(source, *, limit):
+    return {member.name: member.read() for member in iter_archive(source, limit=limit)}
 
 
 def entry(name, content=b"", *, style=tarfile.PAX_FORMAT, **fields):

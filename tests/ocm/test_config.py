@@ -34,7 +34,7 @@ def parse(data, kind="ocm"):
 
 
 def test_http_defaults_are_those_of_go():
-    settings = OcmConfig().http_for("r.example", None)
+    settings = OcmConfig().http.settings_for("r.example", None)
     assert settings == HttpSettings(timeout=30, max_retries=5, min_wait=0.2, max_wait=3)
     assert not settings.insecure_skip_verify
 
@@ -50,17 +50,19 @@ def test_http_fields_are_read_and_those_of_the_connection_pool_are_ignored():
         insecureSkipVerify=True,
         retry={"maxRetries": 2, "minWait": "10ms", "maxWait": "1s"},
     )
-    assert load(entry).http_for("a", 1) == HttpSettings(None, 1, 2, 3, True, 2, 0.01, 1)
+    assert load(entry).http.settings_for("a", 1) == HttpSettings(None, 1, 2, 3, True, 2, 0.01, 1)
 
 
 @pytest.mark.parametrize(("written", "meant"), [(-1, 0), (0, None), (7, 7)])
 def test_minus_one_retries_is_none_and_zero_is_unlimited(written, meant):
-    assert load(http(retry={"maxRetries": written})).http_for("a", None).max_retries == meant
+    assert (
+        load(http(retry={"maxRetries": written})).http.settings_for("a", None).max_retries == meant
+    )
 
 
 def test_one_wait_bound_moves_the_default_of_the_other():
-    assert load(http(retry={"maxWait": "50ms"})).http_for("a", None).min_wait == 0.05
-    assert load(http(retry={"minWait": "5s"})).http_for("a", None).max_wait == 5
+    assert load(http(retry={"maxWait": "50ms"})).http.settings_for("a", None).min_wait == 0.05
+    assert load(http(retry={"minWait": "5s"})).http.settings_for("a", None).max_wait == 5
 
 
 def test_http_entries_override_by_field_and_host_entries_as_a_whole():
@@ -68,9 +70,9 @@ def test_http_entries_override_by_field_and_host_entries_as_a_whole():
         http(timeout="1s", insecureSkipVerify=True, hosts={"a": {"tcpDialTimeout": "9s"}}),
         http(timeout="2s", hosts={"A": {"timeout": "3s"}, "a:5000": {"insecureSkipVerify": False}}),
     )
-    assert config.http_for("b", None) == HttpSettings(timeout=2, insecure_skip_verify=True)
-    assert config.http_for("a", 80) == HttpSettings(timeout=3, insecure_skip_verify=True)
-    assert config.http_for("a", 5000) == HttpSettings(timeout=2)
+    assert config.http.settings_for("b", None) == HttpSettings(timeout=2, insecure_skip_verify=True)
+    assert config.http.settings_for("a", 80) == HttpSettings(timeout=3, insecure_skip_verify=True)
+    assert config.http.settings_for("a", 5000) == HttpSettings(timeout=2)
 
 
 def test_a_wrappers_own_entries_precede_nested_ones_and_unknown_types_are_ignored():
@@ -83,7 +85,7 @@ def test_every_document_of_a_file_counts_with_or_without_a_wrapper():
     config = parse(
         source(http(timeout="1s")).data + b"---\n" + dump_yaml(consumers(consumer("me"))).encode()
     )
-    assert config.http_for("a", None).timeout == 1
+    assert config.http.settings_for("a", None).timeout == 1
     assert config.credentials_for(REGISTRY).username == "me"
 
 
@@ -109,7 +111,7 @@ def test_the_examples_in_the_manual_do_what_it_says():
     assert config.credentials_for(OciSpec("registry.example", path="team-b")) is None
     (mirror,) = config.repositories_for(REGISTRY, "github.com/gardener/etcd-druid", "v0.3.0")
     assert str(mirror) == "mirror.example/gardener"
-    assert config.http_for("slow.example", 5000).timeout == 120
+    assert config.http.settings_for("slow.example", 5000).timeout == 120
 
 
 def test_an_error_names_the_source_the_line_and_the_field():

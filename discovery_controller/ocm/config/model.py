@@ -6,7 +6,7 @@ from functools import cached_property
 
 from discovery_controller.ocm.config.credentials import Consumer, Credentials, best_credentials
 from discovery_controller.ocm.config.docker import DockerConfig
-from discovery_controller.ocm.config.http import HttpConfig, HttpSettings
+from discovery_controller.ocm.config.http import HttpConfig
 from discovery_controller.ocm.config.resolvers import Resolvers
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 
@@ -38,9 +38,6 @@ class OcmConfig:
             if credentials := credentials or docker.stored_credentials(spec):
                 return credentials
         return None
-
-    def http_for(self, host: str, port: int | None) -> HttpSettings:
-        return self.http.settings_for(host, port)
 
     def repositories_for(
         self, base: RepositorySpec, name: str, version: str | None
