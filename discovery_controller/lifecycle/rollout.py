@@ -61,7 +61,7 @@ class Rollout:
             if dependent.identity in self._entries:
                 self._record(dependent)
         # An earlier wave may yet bring the type, its server, or the right to read it.
-        await self._admit([each for each in dependents if each.scope_known], strictly=False)
+        await self._admit(filter(self._is_read_ahead, dependents), strictly=False)
         leaving = [identity for identity in self._entries if identity not in records]
         for identity in leaving:
             if self._entries[identity].phase not in LEAVING:
@@ -102,6 +102,11 @@ class Rollout:
     def _record(self, dependent: Dependent) -> None:
         purgeable = dependent.manifest.directives.purge_order is not None
         self._inventory.record(dependent.record(), purgeable=purgeable)
+
+    def _is_read_ahead(self, dependent: Dependent) -> bool:
+        """Not one that still awaits its wave: it would cost a request in every pass until then."""
+        entry = self._entries.get(dependent.identity)
+        return dependent.scope_known and (entry is None or entry.uid is not None)
 
     def _is_purged(self, dependent: Dependent) -> bool:
         entry = self._entries.get(dependent.identity)

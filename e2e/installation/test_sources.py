@@ -9,12 +9,12 @@ from discovery_controller.api.common import DELIVERY_API_VERSION
 from discovery_controller.ocm.descriptor import Descriptor
 from discovery_controller.ocm.digest import descriptor_digest
 from discovery_controller.ocm.publish import publish
-from discovery_controller.testing import RequestError
+from discovery_controller.testing import RequestError, eventually
 from e2e.harness.manifests import MANIFESTS
 from e2e.installation.objects import config_map, make
 from e2e.installation.site import as_text, phases
 from tests.lifecycle.archives import tgz
-from tests.ocm.scripted_registry import component
+from tests.ocm.scripted_registry import ScriptedRegistry, component
 
 FROM_CONFIG_MAP = {"configMapRef": {"name": "source"}}
 FROM_CHILD = {
@@ -48,6 +48,11 @@ def release(site, registry, version, blob, *, hashed=None, type="directoryTree",
     pinned = descriptor_digest(Descriptor.from_document(root if forged else child))
     root["component"]["componentReferences"][0]["digest"] = pinned.to_json()
     asyncio.run(publish(registry.url, [child, root], blobs=[blob]))
+    return follow(site, registry, version)
+
+
+def follow(site, registry, version):
+    name = f"acme.org/{site.namespace}"
     spec = {"repositorySpec": {"type": "OCIRegistry", "baseUrl": registry.url}, "interval": "1h"}
     site.apply(make(DELIVERY_API_VERSION, "Repository", "catalog", spec=spec))
     spec = {"repositoryRef": {"name": "catalog"}, "component": name, "interval": "1h"}
@@ -144,6 +149,21 @@ def test_a_bad_manifest_is_named_before_anything_is_written(site, bad, cause):
 def test_the_api_server_refuses_a_bad_spec(site, spec):
     with pytest.raises(RequestError, match="422"):
         site.submit(**spec)
+
+
+def test_a_hung_registry_holds_up_neither_other_installations_nor_deletion(site):
+    with ScriptedRegistry() as registry:
+        name = f"acme.org/{site.namespace}"
+        registry.add(component(name, references=[f"{name}-child"]))
+        registry.hang(path="-child/")
+        follow(site, registry, "1.0.0")
+        # More than there are workers.
+        stuck = [site.submit(source=FROM_CHILD, name=f"stuck-{number}") for number in range(12)]
+        eventually(lambda: any("-child/" in seen.target for seen in registry.requests))
+        site.install(config_map("a"))
+        for installation in stuck:
+            site.delete(installation)
+        eventually(lambda: not any(map(site.read, stuck)), timeout=10)
 
 
 def test_the_sample_installs_with_the_rights_that_it_brings(site):

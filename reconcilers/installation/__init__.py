@@ -21,7 +21,6 @@ from discovery_controller.runtime import (
     ResourceType,
     any_of,
     changed,
-    generation_changed,
 )
 from discovery_controller.services import Services
 from reconcilers.in_use import protect_components
@@ -84,7 +83,7 @@ def setup(manager: Manager) -> None:
         by_state.labels(state).set_function(partial(_count, reconciler, state))
 
     by_component = Index(Installation, _component_of)
-    when = any_of(generation_changed, changed(_finalizers_in_the_way))
+    when = any_of(reconciler.slow.on_edit, changed(_finalizers_in_the_way))
     manager.add_service(reconciler.lookout.run)
     manager.add(
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)

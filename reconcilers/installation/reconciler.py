@@ -35,7 +35,8 @@ from discovery_controller.runtime import (
 )
 from reconcilers.installation.sources import Loaded, Sources
 from reconcilers.installation.states import enter, enter_unfinished, said
-from reconcilers.reporting import Outcomes, as_failure, next_poll
+from reconcilers.reporting import SUPERSEDED, Outcomes, as_failure, next_poll
+from reconcilers.superseding import SlowRuns
 
 FINALIZER = "lifecycle.discovery-controller.dev/finalizer"
 
@@ -50,6 +51,7 @@ _WARNINGS = ("Error", "Timeout", "Retrying", "DeletionBlocked", "DeletionRetryin
 class InstallationReconciler:
     def __init__(self, sources: Sources, outcomes: Outcomes, default_account: str) -> None:
         self.lookout = Lookout()
+        self.slow = SlowRuns()
         self.states: dict[Key, str | None] = {}
         self._sources = sources
         self._outcomes = outcomes
@@ -77,8 +79,8 @@ class InstallationReconciler:
         installation: Installation,
         ctx: Ctx,
     ) -> Result:
-        key, before = installation.key, said(installation)
-        self.lookout.forget(key)
+        before = *said(installation), installation.status.revision
+        self.lookout.forget(installation.key)
         try:
             async with ctx.waiting():
                 result = await work(installation, ctx)
@@ -88,7 +90,8 @@ class InstallationReconciler:
             self._fail(installation, error)
             self._announce(installation, ctx, before)
             raise
-        self._announce(installation, ctx, before)
+        if result is not SUPERSEDED:
+            self._announce(installation, ctx, before)
         return result
 
     def _fail(self, installation: Installation, error: Exception) -> None:
@@ -103,13 +106,16 @@ class InstallationReconciler:
             asked = error.retry_after if isinstance(error, ReconcileError) else None
             self.lookout.wake_after(installation.key, max(delay, asked or delay))
 
-    def _announce(self, installation: Installation, ctx: Ctx, before: tuple[str, str]) -> None:
+    def _announce(
+        self, installation: Installation, ctx: Ctx, before: tuple[str, str, str | None]
+    ) -> None:
         reason, message = said(installation)
         self.states[installation.key] = installation.status.state
         self._outcomes.count("installation", reason)
-        if reason in _WARNINGS and (reason, message) != before:
-            ctx.events.warning(reason, message)
-        elif reason != before[0]:
+        if reason in _WARNINGS:
+            if (reason, message) != before[:2]:
+                ctx.events.warning(reason, message)
+        elif reason != before[0] or installation.status.revision != before[2]:
             ctx.events.normal(reason, message)
             ctx.log.info("state changed", state=installation.status.state, message=message)
 
@@ -124,14 +130,14 @@ class InstallationReconciler:
             enter(installation, "Pending", "FirstSeen", "reading the source")
             await ctx.flush_status()
         tenant = ctx.client.impersonating(self._account(installation))
+        if (loaded := await self._load(installation, ctx, tenant)) is None:
+            return SUPERSEDED
+        if (revision := _revision(installation, loaded)) != status.revision:
+            reason = "Restarting" if status.revision else "Processing"
+            status.revision, status.source = revision, loaded.description
+            status.processing_since = None
+            enter_unfinished(installation, "Processing", reason, f"applying {status.source}")
         async with self._passes.hold(installation.key.namespace):
-            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
-            revision = _revision(installation, loaded)
-            if revision != status.revision:
-                reason = "Restarting" if status.revision else "Processing"
-                status.revision, status.source = revision, loaded.description
-                status.processing_since = None
-                enter_unfinished(installation, "Processing", reason, f"applying {status.source}")
             progress = await (await self._lifecycle(installation, ctx.client)).apply(
                 tenant,
                 loaded.manifests,
@@ -141,6 +147,21 @@ class InstallationReconciler:
                 warn=ctx.events.warning,
             )
         return self._applied(installation, progress)
+
+    async def _load(self, installation: Installation, ctx: Ctx, tenant: Client) -> Loaded | None:
+        """None if an edit or a deletion cut it short.
+
+        Applying is never cut short: a create still in flight could outlive its entry.
+        """
+        loaded = None
+
+        async def load() -> Result:
+            nonlocal loaded
+            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
+            return Result.done()
+
+        await self.slow.run(installation, ctx, load)
+        return loaded
 
     def _applied(self, installation: Installation, progress: Progress) -> Result:
         requeue = next_poll(installation.spec.requeue_interval)

@@ -1,6 +1,7 @@
 """Loads an Installation's manifests. A ManifestError is final; other errors may pass."""
 
 import hashlib
+import sys
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from discovery_controller.lifecycle import Manifest, ManifestError, read_manifes
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.reading import MAX_SOURCE_BYTES
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.slots import FairSlots
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
 from reconcilers.failures import registry_failure
 from reconcilers.installation.resources import locate
@@ -39,6 +41,7 @@ class Sources:
         self._tag_ttl = tag_ttl
         self._parsed: OrderedDict[tuple[str, str], tuple[list[Manifest], int]] = OrderedDict()
         self._size = 0
+        self._downloads = FairSlots(sys.maxsize, per_tenant=4)
 
     async def load(
         self, installation: Installation, cache: Cache, own: Client, tenant: Client
@@ -46,7 +49,8 @@ class Sources:
         """`own` has the controller's rights, for a Component's configuration alone."""
         source, key = installation.spec.source, installation.key
         if source.ocm is not None:
-            return await self._from_component(key, source.ocm, cache, own)
+            async with self._downloads.hold(key.namespace):
+                return await self._from_component(key, source.ocm, cache, own)
         if source.config_map_ref is not None:
             return await self._from_config_map(key, source.config_map_ref, tenant)
         return await self._from_files(key, "inline", {"": (source.inline or "").encode()})
