@@ -3,6 +3,23 @@
 DiscoveryControllerDown:
   fires: {'up{pod="a"}': "0x60", 'up{pod="b"}': "1x20 stale"}
   quiet: {'up{pod="a"}': "0x60", 'up{pod="b"}': "1x60"}
+DiscoveryControllerReplicaDown:
+  fires: {'up{pod="a"}': "0x60", 'up{pod="b"}': "1x60"}
+  quiet: {'up{pod="a"}': "1x44 0x16", 'up{pod="b"}': "0x2 1x58"}
+DiscoveryControllerNoLeader, when a whole shard is down:
+  fires:
+    'leader_election_master_status{name="first", pod="a"}': "1x60"
+    'leader_election_master_status{name="second", pod="b"}': "1x10 stale"
+    'up{pod="a"}': "1x60"
+    'up{pod="b"}': "1x10 0x50"
+  # The second shard was removed on purpose, and the first one's old leader is down.
+  quiet:
+    'leader_election_master_status{name="first", pod="a"}': "0x10 1x50"
+    'leader_election_master_status{name="first", pod="c"}': "1x10 stale"
+    'leader_election_master_status{name="second", pod="b"}': "1x10 stale"
+    'up{pod="a"}': "1x60"
+    'up{pod="b"}': "1x10 stale"
+    'up{pod="c"}': "1x10 0x50"
 DiscoveryControllerNoLeader:
   fires:
     'leader_election_master_status{name="first", pod="a"}': "1x60"

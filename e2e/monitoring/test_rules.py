@@ -24,22 +24,24 @@ def test_promtool_accepts_the_rules():
     assert f"{len(ALERTS)} rules found" in promtool("check", "rules", "--lint-fatal", RULES)
 
 
-@pytest.mark.parametrize("alert", ALERTS)
-def test_an_alert_fires_on_its_fault_and_not_on_a_near_miss(alert, tmp_path):
+@pytest.mark.parametrize("name", dict.fromkeys([*ALERTS, *CASES]))
+def test_an_alert_fires_on_its_fault_and_not_on_a_near_miss(name, tmp_path):
+    alert = name.partition(",")[0]
+
     def case(series, firing):
         query = f'count(ALERTS{{alertname="{alert}", alertstate="firing"}}) or vector(0)'
         return {
             "interval": "1m",
             "input_series": [
-                {"series": name.replace("{", '{job="discovery-controller", '), "values": values}
-                for name, values in series.items()
+                {"series": each.replace("{", '{job="discovery-controller", '), "values": values}
+                for each, values in series.items()
             ],
             "promql_expr_test": [
                 {"expr": query, "eval_time": "50m", "exp_samples": [{"value": firing}]}
             ],
         }
 
-    tests = [case(CASES[alert]["fires"], 1), case(CASES[alert]["quiet"], 0)]
+    tests = [case(CASES[name]["fires"], 1), case(CASES[name]["quiet"], 0)]
     file = tmp_path / "cases.json"
     file.write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
 

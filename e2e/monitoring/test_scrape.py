@@ -143,7 +143,9 @@ def test_every_alert_reads_series_that_exist_and_is_quiet_on_a_healthy_controlle
         exact = ", ".join(re.findall(r'\w+="[^"]*"', matchers))
         series = prometheus.query(f"{name}{{{exact}}}")
         assert series, f"there is no {name}{{{exact}}}"
-        assert labels | set(re.findall(r'(\w+)[=!]~?"', matchers)) <= series[0]["metric"].keys()
+        # `up` only filters other series, so it need not have the labels that they are grouped by.
+        needed = set(re.findall(r'(\w+)[=!]~?"', matchers)) | (set() if name == "up" else labels)
+        assert needed <= series[0]["metric"].keys()
     # How late the loop runs depends on the machine that runs this test.
     eventually(lambda: prometheus.query(alert["expr"]) == [] or "EventLoop" in alert["alert"])
 

@@ -17,8 +17,22 @@ spec:
       annotations:
         summary: No replica of discovery-controller can be scraped.
         description: Results go stale, and deleted objects keep their finalizers.
+    - alert: DiscoveryControllerReplicaDown
+      expr: up{job="discovery-controller"} == 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $labels.pod }} cannot be scraped.'
+        description: There may be no standby, or a rollout is stuck.
     - alert: DiscoveryControllerNoLeader
-      expr: max by (namespace, name) (leader_election_master_status{job="discovery-controller"}) == 0
+      expr: |-
+        max by (namespace, name) (
+          leader_election_master_status{job="discovery-controller"}
+            or
+          (0 * last_over_time(leader_election_master_status{job="discovery-controller"}[1d])
+            and on (namespace, pod) up{job="discovery-controller"} == 0)
+        ) == 0
       for: 2m
       labels:
         severity: critical
