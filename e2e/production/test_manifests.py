@@ -1,6 +1,7 @@
 """Every way to render the manifests, judged by the API server under restricted Pod Security."""
 
 import copy
+import inspect
 import json
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from importlib.metadata import version
 import pytest
 
 from discovery_controller.cli.assembly import Flags
+from discovery_controller.runtime import Manager
 from discovery_controller.testing import KubectlError
 from e2e.harness.cluster import SYSTEM_NAMESPACE
 from e2e.harness.manifests import (
@@ -27,6 +29,7 @@ from e2e.harness.manifests import (
     of_kind,
 )
 
+LARGEST_GRAPH = 512 * 2**20
 EVERY_VALUE = {
     "image": {"repository": "registry.acme.example/controller", "digest": "sha256:" + "0" * 64},
     "imagePullSecrets": [{"name": "pull"}],
@@ -112,6 +115,9 @@ def test_flags_ports_selectors_and_accounts_agree(name):
         assert flags.health_probe_bind_address == f":{ports['probes']}"
         assert deployment["spec"]["replicas"] == 2
         assert deployment["spec"]["template"]["spec"]["serviceAccountName"] in accounts
+        [spread] = deployment["spec"]["template"]["spec"]["topologySpreadConstraints"]
+        assert spread["labelSelector"] == deployment["spec"]["selector"]
+        assert spread["matchLabelKeys"] == ["pod-template-hash"]
         # The API server refuses to evict a Pod that two budgets cover.
         for kind in ("PodDisruptionBudget", "Deployment"):
             selectors = [each["spec"]["selector"] for each in of_kind(documents, kind)]
@@ -143,6 +149,26 @@ def test_the_chart_and_kustomize_run_the_same_pod_of_this_version(variant):
         assert container["image"] == f"discovery-controller:{version('discovery-controller')}"
         pods.append(deployment["spec"]["template"]["spec"])
     assert pods[0] == pods[1]
+
+
+@pytest.mark.parametrize("name", RENDERERS)
+def test_the_kubelets_limits_leave_room_for_the_process(name):
+    defaults = inspect.signature(Manager).parameters
+    drain = defaults["shutdown_grace"].default.total_seconds()
+    for deployment in of_kind(rendered(name), "Deployment"):
+        pod, container = deployment["spec"]["template"]["spec"], container_of(deployment)
+        pause = container.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0)
+        # After the drain, Events are flushed and the Lease is released.
+        assert pod["terminationGracePeriodSeconds"] >= pause + drain + 10
+        # Only readiness may depend on the API server.
+        for probe in ("startupProbe", "livenessProbe"):
+            assert container[probe]["httpGet"] == {"path": "/healthz", "port": "probes"}
+        assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": "probes"}
+        limit = Flags.parse(f"--resolver-cache-size={container['resources']['limits']['memory']}")
+        flags = Flags.parse(*(f for f in flags_of(deployment) if "--registry-ca-file" not in f))
+        assert limit.resolver_cache_size >= flags.resolver_cache_size + LARGEST_GRAPH + 256 * 2**20
+        assert "/tmp" in [mount["mountPath"] for mount in container["volumeMounts"]]
+        assert pod["enableServiceLinks"] is False
 
 
 def test_helm_lint_has_no_warning():

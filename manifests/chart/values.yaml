@@ -36,7 +36,8 @@ registryCA:
 logLevel: info
 # Any other flag of `run`, such as --workers=16.
 extraArgs: []
-# Such as HTTPS_PROXY and NO_PROXY.
+# Such as HTTPS_PROXY. It applies to the API server too, unless NO_PROXY has
+# $(KUBERNETES_SERVICE_HOST).
 env: []
 
 crds:
