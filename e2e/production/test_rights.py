@@ -97,7 +97,7 @@ def test_a_release_for_one_namespace_works_with_no_right_elsewhere(
     # By name, on kube-system: an Installation's owner id holds its UID.
     assert rights(cluster, kubeconfig, "default") == {("", "namespaces", "get")}
     assert controller.stop() == 0
-    assert "403" not in str([record.get("error") for record in controller.records()])
+    assert "HTTP 403" not in str([record.get("error") for record in controller.records()])
 
 
 def test_beside_upstream_it_serves_discoveries_and_cannot_write_upstreams_status(

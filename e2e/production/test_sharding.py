@@ -62,6 +62,8 @@ def test_each_object_is_reconciled_by_exactly_one_shard(audited, shards, apply):
     first, second = (statuses_written(audited, shard, "split-") for shard in shards)
     assert sorted(set(first)) == [f"split-{n:02}" for n in range(1, 40, 2)]
     assert sorted(set(second)) == [f"split-{n:02}" for n in range(0, 40, 2)]
+    # An outcome may be counted a moment after its status shows.
+    eventually(lambda: sum(runs()) >= sum(before) + len(wanted))
     assert [now - then for now, then in zip(runs(), before, strict=True)] == [20, 20]
     assert "components/status" not in {write.resource for write in audited.writes_of(shards[1])}
 
