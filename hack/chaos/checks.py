@@ -32,6 +32,10 @@ def differences(plane: ControlPlane, workload: Workload, registry_url: str) -> I
             yield f"{name_of(item)} is held by {item['metadata']['finalizers']}"
     if len(objects["Discovery"]) != DISCOVERIES:
         yield f"there are {len(objects['Discovery'])} Discoveries"
+    # Most queries are valid. If all of them failed alike in `query`, no payload would be compared.
+    ready = sum(_ready(item["status"]).get("status") == "True" for item in objects["Discovery"])
+    if ready < DISCOVERIES // 2:
+        yield f"only {ready} Discoveries are Ready"
     roots = {
         (item["metadata"]["namespace"], item["metadata"]["name"]): (
             f"{registry_url}//{item['spec']['component']}:{workload.version_wanted(item)}"

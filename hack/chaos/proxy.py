@@ -1,6 +1,7 @@
 """A loopback TCP proxy whose connections can be cut, silenced or answered with an error."""
 
 import asyncio
+import re
 import ssl
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 _LOOPBACK = "127.0.0.1"
+_WATCH = re.compile(rb"[?&]watch=")
 
 
 @dataclass(eq=False)
@@ -24,6 +26,7 @@ class FaultyProxy:
     def __init__(self, upstream_port: int, tls: ssl.SSLContext | None = None) -> None:
         self.canned_answer: bytes | None = None
         """While set, every request gets this; an empty one leaves requests hanging."""
+        self.has_seen_a_watch = False
         self._upstream_port = upstream_port
         self._tls = tls
         self._links: set[_Link] = set()
@@ -84,7 +87,8 @@ class FaultyProxy:
         self, requests: asyncio.StreamReader, server: asyncio.StreamWriter, link: _Link
     ) -> None:
         while data := await requests.read(65536):
-            link.is_watch = link.is_watch or b"?watch=1" in data
+            if _WATCH.search(data):
+                link.is_watch = self.has_seen_a_watch = True
             if (canned := self.canned_answer) is None:
                 server.write(data)
             else:

@@ -115,6 +115,8 @@ def main() -> int:
             run.problems += run.footprint_at_rest().growth_since(before)
         run.delete_everything()
         run.problems += run.fleet.tracebacks()
+        if not run.faults.api.has_seen_a_watch:
+            run.problems.append("the proxy recognised no watch, so none was cut or silenced")
         run.say(f"seed {options.seed}: {run.workload.edits} edits, {run.fleet.restarts} restarts")
     for problem in run.problems[:30]:
         print(f"FAILED: {problem}", file=sys.stderr)
