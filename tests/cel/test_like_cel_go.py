@@ -15,6 +15,14 @@ FOUND_BY_THE_ORACLE = [
     ("labels.?tier.optMap(t, t.?digest)", "optional.of(null)"),
     ("[optional.of(optional.of(1))].map(x, x)", "[optional.of(1)]"),
     ("true ? optional.of(int) : optional.none()", "optional.of('int')"),
+    # Overloads for two numbers of one type come before the mixed ones.
+    ("has(math.least(uint('inf'), {}[-1.5]).tier.os)", "refused"),
+    # The whole seconds between two times overflow before their fractions are subtracted.
+    (
+        "cel.bind(t, timestamp('2024-02-29T23:59:59.5Z'), "
+        "duration('9223372036854775807ns') + t - t)",
+        "error",
+    ),
     # sortBy computes the keys of a map before it refuses it.
     ("labels.owner.sortBy(k, k.version)", "missing"),
     ("labels.owner.sortBy(k, k)", "error"),

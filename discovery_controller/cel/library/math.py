@@ -21,6 +21,7 @@ from discovery_controller.cel.values import (
 
 # In the order in which cel-go tries them.
 _NUMBERS = (DOUBLE, INT, UINT)
+_MIXED = ((INT, UINT), (INT, DOUBLE), (DOUBLE, INT), (DOUBLE, UINT), (UINT, INT), (UINT, DOUBLE))
 
 library = Library()
 
@@ -48,14 +49,14 @@ def _extreme_argument(direction: int, *numbers: Value) -> Value:
 for _name, _direction in (("least", -1), ("greatest", 1)):
     for _kind in _NUMBERS:
         _add(_name, (_kind,), _kind, lambda number: number)
-        for _other in _NUMBERS:
-            _result = _kind if _kind == _other else DYN
-            _add(_name, (_kind, _other), _result, partial(_extreme_argument, _direction))
+        _add(_name, (_kind, _kind), _kind, partial(_extreme_argument, _direction))
         library.append(
             Function(
                 f"math.{_name}", (list_of(_kind),), _kind, partial(_extreme, _direction), cost=len
             )
         )
+    for _pair in _MIXED:
+        _add(_name, _pair, DYN, partial(_extreme_argument, _direction))
 
 
 def _rounded(to_integer: Callable[[float], int], number: float) -> float:

@@ -72,8 +72,14 @@ def _shifted(timestamp: Timestamp, nanoseconds: int) -> Timestamp:
     return checked_timestamp(timestamp.nanoseconds + nanoseconds, timestamp.offset_seconds)
 
 
-def _difference(left: Timestamp | Duration, right: Timestamp | Duration) -> Duration:
+def _difference(left: Duration, right: Duration) -> Duration:
     return Duration(checked_int(left.nanoseconds - right.nanoseconds))
+
+
+def _span(end: Timestamp, start: Timestamp) -> Duration:
+    # cel-go takes the whole seconds first, and they alone may overflow.
+    checked_int((end.nanoseconds // SECOND - start.nanoseconds // SECOND) * SECOND)
+    return Duration(checked_int(end.nanoseconds - start.nanoseconds))
 
 
 def _sum(left: Duration, right: Duration) -> Duration:
@@ -140,7 +146,7 @@ _add("-", (DURATION, DURATION), DURATION, _difference)
 _add("+", (TIMESTAMP, DURATION), TIMESTAMP, lambda at, span: _shifted(at, span.nanoseconds))
 _add("+", (DURATION, TIMESTAMP), TIMESTAMP, lambda span, at: _shifted(at, span.nanoseconds))
 _add("-", (TIMESTAMP, DURATION), TIMESTAMP, lambda at, span: _shifted(at, -span.nanoseconds))
-_add("-", (TIMESTAMP, TIMESTAMP), DURATION, _difference)
+_add("-", (TIMESTAMP, TIMESTAMP), DURATION, _span)
 
 library.append(
     Function("-", (DURATION,), DURATION, partial(_difference, Duration(0)), dynamic_only=True)
