@@ -11,6 +11,8 @@ from typing import Any
 
 import click
 
+from discovery_controller.cli.collector import collect_less_often
+
 __all__ = ["main"]
 
 # Each command's module, in the order of the help page.
@@ -42,6 +44,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        collect_less_often()
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
