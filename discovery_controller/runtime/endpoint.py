@@ -66,8 +66,9 @@ def has_metadata(document: object) -> TypeGuard[Json]:
 
 
 def _segment(text: str) -> str:
-    # A name can come from a user's spec, and must not lead to another path.
-    if text in ("", ".", ".."):
+    # A name can come from a user's spec, and must not lead to another path. Quoting is not
+    # enough, as the server decodes %2F before it routes.
+    if text in ("", ".", "..") or "/" in text or "%" in text:
         raise NotFound(404, f"{text!r} is not the name of anything")
     return text if _NEEDS_NO_QUOTING(text) else quote(text, safe=":@")
 

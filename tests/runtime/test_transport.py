@@ -126,12 +126,12 @@ async def test_a_write_is_not_sent_if_leadership_ends_while_it_connects():
 async def test_a_name_cannot_lead_to_another_path():
     async with scripted_api() as api, Client(api.config) as client:
         api.on("GET", refusal(404))
-        assert await client.find(Thing, Key("ns", "../../other/secrets/x?y#z")) is None
-        for name in ("", ".", ".."):
+        assert await client.find(Thing, Key("ns", "x?y#z")) is None
+        for name in ("", ".", "..", "../../other/secrets/x", "a/status", "a%2Fstatus"):
             with pytest.raises(NotFound):
                 await client.get(Thing, Key("ns", name))
         [call] = api.calls
-        assert call.path.endswith("/ns/things/..%2F..%2Fother%2Fsecrets%2Fx%3Fy%23z")
+        assert call.path.endswith("/ns/things/x%3Fy%23z")
 
 
 async def test_impersonation_never_falls_back_to_the_controllers_own_rights():
