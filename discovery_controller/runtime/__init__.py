@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from discovery_controller.runtime.backoff import Backoff
     from discovery_controller.runtime.cache import Cache
-    from discovery_controller.runtime.channels import Output, RemoteProcess, Tunnel
+    from discovery_controller.runtime.channels import ProcessOutput, RemoteProcess, Tunnel
     from discovery_controller.runtime.client import Client
     from discovery_controller.runtime.cluster_config import ClusterConfig
     from discovery_controller.runtime.conditions import (
+        Report,
         remove_condition,
         report_kstatus,
         set_condition,
     )
     from discovery_controller.runtime.context import Context
-    from discovery_controller.runtime.controller import Builder, Controller
+    from discovery_controller.runtime.controller import Builder, Controller, Reconcile
     from discovery_controller.runtime.core_kinds import ConfigMap, Secret
     from discovery_controller.runtime.crd import crd_for
     from discovery_controller.runtime.crd_markers import (
@@ -52,7 +53,13 @@ if TYPE_CHECKING:
     from discovery_controller.runtime.logs import configure_logging
     from discovery_controller.runtime.manager import Manager
     from discovery_controller.runtime.pods import POD, PodCalls
-    from discovery_controller.runtime.predicates import Change, any_of, changed, generation_changed
+    from discovery_controller.runtime.predicates import (
+        Change,
+        Predicate,
+        any_of,
+        changed,
+        generation_changed,
+    )
     from discovery_controller.runtime.rbac import Permission, policy_rules
     from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus, run_once
     from discovery_controller.runtime.resource import (
@@ -112,13 +119,16 @@ __all__ = [
     "NotWatched",
     "Object",
     "ObjectMeta",
-    "Output",
     "OwnerReference",
     "Permission",
     "PodCalls",
+    "Predicate",
+    "ProcessOutput",
     "Projection",
+    "Reconcile",
     "ReconcileError",
     "RemoteProcess",
+    "Report",
     "RequestSpec",
     "RequestStatus",
     "Resource",
@@ -148,12 +158,12 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "backoff": "Backoff",
     "cache": "Cache",
-    "channels": "Output RemoteProcess Tunnel",
+    "channels": "ProcessOutput RemoteProcess Tunnel",
     "client": "Client",
     "cluster_config": "ClusterConfig",
-    "conditions": "remove_condition report_kstatus set_condition",
+    "conditions": "Report remove_condition report_kstatus set_condition",
     "context": "Context",
-    "controller": "Builder Controller",
+    "controller": "Builder Controller Reconcile",
     "core_kinds": "ConfigMap Secret",
     "crd": "crd_for",
     "crd_markers": "Column CrdOptions ScaleSubresource ValidationRule",
@@ -169,7 +179,7 @@ _NAMES_BY_MODULE = {
     "logs": "configure_logging",
     "manager": "Manager",
     "pods": "POD PodCalls",
-    "predicates": "Change any_of changed generation_changed",
+    "predicates": "Change Predicate any_of changed generation_changed",
     "rbac": "Permission policy_rules",
     "request_resource": "RequestSpec RequestStatus run_once",
     "resource": (

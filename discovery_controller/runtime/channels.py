@@ -38,7 +38,7 @@ class _Channels:
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class ProcessOutput:
     stream: Literal["stdout", "stderr"]
     data: bytes
 
@@ -59,14 +59,14 @@ class RemoteProcess(_Channels):
     async def resize(self, *, columns: int, rows: int) -> None:
         await self._send(_RESIZE, b'{"Width":%d,"Height":%d}' % (columns, rows))
 
-    async def __aiter__(self) -> AsyncIterator[Output]:
+    async def __aiter__(self) -> AsyncIterator[ProcessOutput]:
         """Raises ApiError if it could not be run, and ConnectionFailed if the stream is cut."""
         verdict = b""
         async for channel, data in self._messages():
             if channel == _STATUS:
                 verdict += data
             elif data and channel in (_STDOUT, _STDERR):
-                yield Output("stdout" if channel == _STDOUT else "stderr", data)
+                yield ProcessOutput("stdout" if channel == _STDOUT else "stderr", data)
         if not verdict:
             raise ConnectionFailed("the stream ended before the process did")
         self.exit_code = _exit_code(verdict)

@@ -15,8 +15,8 @@ STALLED = "Stalled"
 _LONGEST_MESSAGE_BYTES = 32768
 _OPPOSITE = {RECONCILING: STALLED, STALLED: RECONCILING}
 
-# Called with the status, the object's generation and the outcome, before the status is written.
 Report = Callable[[StatusT, int, Result | ReconcileError], None]
+"""Called with the status, the object's generation and the outcome, before the status is written."""
 
 
 def truncated(text: str, limit: int) -> str:

@@ -53,7 +53,7 @@ class Controller:
     _watches: tuple[Watch, ...]
     _indexes: tuple[Index[Any], ...]
     _triggers: tuple[Trigger, ...]
-    _rules: tuple[Permission, ...]
+    _permissions: tuple[Permission, ...]
     _reconcile: Reconcile[Any, Any]
     _finalizer: tuple[str, Reconcile[Any, Any]] | None
     _on_gone: Callable[[Key], None] | None
@@ -82,9 +82,9 @@ class Controller:
         name = name or resource_type_of(kind).kind.lower()
         return Builder(name, Watch(kind, _all_of(when), projection, label_selector, None, sharded))
 
-    def rules(self) -> list[Permission]:
+    def permissions(self) -> list[Permission]:
         """The rights that this controller needs."""
-        return list(self._rules)
+        return list(self._permissions)
 
 
 class Builder(Generic[ObjectT]):
@@ -96,7 +96,7 @@ class Builder(Generic[ObjectT]):
         self._watches: list[Watch] = []
         self._indexes: list[Index[Any]] = []
         self._triggers: list[Trigger] = []
-        self._rules = [Permission.on(primary.kind, *READ_VERBS)]
+        self._permissions = [Permission.on(primary.kind, *READ_VERBS)]
         self._finalizer: tuple[str, Reconcile[Any, Any]] | None = None
         self._on_gone: Callable[[Key], None] | None = None
 
@@ -156,7 +156,7 @@ class Builder(Generic[ObjectT]):
         self, kind: type[Object] | ResourceType, *verbs: str, subresource: str | None = None
     ) -> Self:
         """Declare a right that the reconciler's own calls need."""
-        self._rules.append(Permission.on(kind, *verbs, subresource=subresource))
+        self._permissions.append(Permission.on(kind, *verbs, subresource=subresource))
         return self
 
     def finalize(self, name: str, cleanup: Reconcile[ObjectT, StatusT]) -> Self:
@@ -215,16 +215,16 @@ class Builder(Generic[ObjectT]):
                 raise ConfigurationError(
                     f"controller {self._name} indexes {index.kind.__name__} but does not watch it"
                 )
-        rules = list(self._rules)
+        permissions = list(self._permissions)
         if has_status(self._primary.kind):
-            rules.append(Permission.on(self._primary.kind, "patch", subresource="status"))
+            permissions.append(Permission.on(self._primary.kind, "patch", subresource="status"))
         return Controller(
             name=self._name,
             _primary=self._primary,
             _watches=tuple(self._watches),
             _indexes=tuple(self._indexes),
             _triggers=tuple(self._triggers),
-            _rules=tuple(rules),
+            _permissions=tuple(permissions),
             _reconcile=reconcile,
             _finalizer=self._finalizer,
             _on_gone=self._on_gone,

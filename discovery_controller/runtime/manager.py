@@ -50,7 +50,8 @@ class Manager:
 
     `lease` turns on leader election. `namespace` limits every watch; `label_selector` limits only
     the objects that are reconciled, so a shard still sees what they refer to. The two addresses
-    are off by default. `name` is the field manager, and the reporter of Events.
+    are off by default. `name` is the field manager and the reporter of Events: give each operator
+    its own, or two that apply one object remove each other's fields.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Manager:
         self._informers = Informers(self.namespace, self.label_selector, self._metrics)
         self._workers: dict[str, Workers] = {}
         self._services: list[tuple[Service, bool]] = []
-        self._rules = [Permission.on(EVENT, "create", "patch")]
+        self._permissions = [Permission.on(EVENT, "create", "patch")]
         self._provided: dict[type, object] = {}
         self._readiness: dict[str, Callable[[], bool]] = {"informers": self._informers.synced}
         self._started = False
@@ -106,7 +107,7 @@ class Manager:
         if controller.name in self._workers:
             raise ConfigurationError(f"two controllers are named {controller.name}: pass name=")
         self._workers[controller.name] = Workers(controller, self._informers.of, self._metrics)
-        self._rules += controller.rules()
+        self._permissions += controller.permissions()
 
     def cache(self, *kinds: type[Object], projection: Projection = _WHOLE) -> Cache:
         """Watch `kinds` for a service, on every replica. Call it before the manager runs."""
@@ -122,16 +123,16 @@ class Manager:
     def add_readiness_check(self, name: str, check: Callable[[], bool]) -> None:
         self._readiness[name] = check
 
-    def needs(self, *rules: Permission) -> None:
+    def needs(self, *permissions: Permission) -> None:
         """Declare rights that a service needs."""
-        self._rules += rules
+        self._permissions += permissions
 
-    def rules(self) -> list[Permission]:
+    def permissions(self) -> list[Permission]:
         """The rights needed wherever the manager watches. Needs no cluster."""
-        return list(self._rules)
+        return list(self._permissions)
 
     @staticmethod
-    def election_rules() -> list[Permission]:
+    def election_permissions() -> list[Permission]:
         """The rights needed in the Lease's namespace."""
         return [Permission.on(LEASE, "get", "create", "update")]
 

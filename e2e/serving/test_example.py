@@ -27,7 +27,7 @@ def _account_with_declared_rights(plane, service):
     account = service.sibling("operator")
     rbac = "rbac.authorization.k8s.io"
     head = {"apiVersion": f"{rbac}/v1", "metadata": {"name": service.namespace}}
-    role = {"kind": "ClusterRole", "rules": policy_rules(example.manager(":1").rules())}
+    role = {"kind": "ClusterRole", "rules": policy_rules(example.manager(":1").permissions())}
     binding = {
         "kind": "ClusterRoleBinding",
         "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": service.namespace},

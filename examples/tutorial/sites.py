@@ -54,6 +54,10 @@ sites = (
 
 if __name__ == "__main__":
     manager = rt.Manager(
-        sites, lease="sites.web.example", metrics_address=":8080", probe_address=":8081"
+        sites,
+        name="site-operator",
+        lease="sites.web.example",
+        metrics_address=":8080",
+        probe_address=":8081",
     )
     asyncio.run(manager.run())

@@ -21,7 +21,7 @@ def our_controllers() -> list[str]:
 
 def needs_of(*flags: str) -> list[Permission]:
     """What `discovery-controller run FLAGS` needs wherever it watches."""
-    return assemble(Flags.parse(*flags)).rules()
+    return assemble(Flags.parse(*flags)).permissions()
 
 
 def role(name: str, permissions: Iterable[Permission], *, namespace: str | None = None) -> Json:
@@ -50,7 +50,7 @@ def grant(
 
 def default_grants() -> list[Json]:
     # A shard's Lease has a name of its own, and the namespace is ours alone.
-    election = grant(f"{NAME}-election", Manager.election_rules(), namespace=NAMESPACE)
+    election = grant(f"{NAME}-election", Manager.election_permissions(), namespace=NAMESPACE)
     return [*grant(NAME, needs_of()), *election]
 
 
@@ -86,7 +86,7 @@ def chart_rules() -> Json:
             name: policy_rules(needs_of(f"--controllers={name}")) for name in our_controllers()
         },
         "users": {level: policy_rules(granted) for level, granted in user_permissions().items()},
-        "election": policy_rules(Manager.election_rules()),
+        "election": policy_rules(Manager.election_permissions()),
     }
 
 

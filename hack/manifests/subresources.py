@@ -13,9 +13,9 @@ _SERVICE_PORT = 443
 def _declared() -> tuple[AggregatedApi, list[Permission]]:
     """The API, and the rights that its handlers add to those of the controllers."""
     manager = assemble(Flags.parse())
-    of_controllers = len(manager.rules())
+    of_controllers = len(manager.permissions())
     serving.setup(manager, "127.0.0.1:8443")
-    return manager.require(AggregatedApi), manager.rules()[of_controllers:]
+    return manager.require(AggregatedApi), manager.permissions()[of_controllers:]
 
 
 def _user_permissions(api: AggregatedApi) -> dict[str, list[Permission]]:

@@ -16,7 +16,7 @@ READ = {"get", "list", "watch"}
 def granted(controllers):
     manager = assemble(Flags.parse(f"--controllers={controllers}"))
     verbs = {}
-    for rule in policy_rules(manager.rules()):
+    for rule in policy_rules(manager.permissions()):
         for resource in rule["resources"]:
             verbs.setdefault(resource, set()).update(rule["verbs"])
     return verbs

@@ -181,7 +181,7 @@ def test_rbac_follows_from_the_declaration():
     )
     granted = {
         (rule["apiGroups"][0], resource): " ".join(rule["verbs"])
-        for rule in policy_rules(Manager(controller).rules())
+        for rule in policy_rules(Manager(controller).permissions())
         for resource in rule["resources"]
     }
     assert granted == {

@@ -15,7 +15,7 @@ from discovery_controller.runtime import (
     ConnectionFailed,
     Forbidden,
     Key,
-    Output,
+    ProcessOutput,
 )
 from tests.runtime.scripted_api import Stream, refusal, scripted_api
 
@@ -88,7 +88,7 @@ async def test_attach_works_on_the_older_protocol_which_cannot_close_stdin():
     async with pod_answering(socket) as (pod, api), pod.attach(tty=True) as process:
         with pytest.raises(ConfigurationError, match="closing stdin"):
             await process.close_stdin()
-        assert [output async for output in process] == [Output("stdout", b"$ ")]
+        assert [output async for output in process] == [ProcessOutput("stdout", b"$ ")]
     assert process.exit_code == 0
     assert api.calls[0].query == {"stdout": "true", "tty": "true"}
 
