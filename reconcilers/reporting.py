@@ -5,9 +5,8 @@ success, and `Reconciling` is never set. Events follow the status write, and a r
 nothing has none unless it is about to be retried, so an idle controller writes nothing.
 """
 
-from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from prometheus_client import Counter
 
@@ -23,17 +22,14 @@ from discovery_controller.runtime import (
     Manager,
     NotFound,
     Object,
+    Reconcile,
     ReconcileError,
     Result,
-    Status,
     TerminalError,
     remove_condition,
     set_condition,
 )
-from discovery_controller.runtime.resource import ObjectT
-
-StatusT = TypeVar("StatusT", bound=Status)
-Reconcile = Callable[[ObjectT, Context[StatusT]], Awaitable[Result]]
+from discovery_controller.runtime.resource import ObjectT, StatusT
 
 BACKOFF = Backoff(cap=timedelta(minutes=5), per_namespace=True)
 

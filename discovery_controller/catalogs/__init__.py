@@ -6,7 +6,12 @@ Failures are `ReconcileError`s that carry the condition's reason.
 
 from discovery_controller.catalogs.inheritance import INHERITANCE_PERMISSIONS, propagated
 from discovery_controller.catalogs.opener import Catalogs
-from discovery_controller.catalogs.roots import ResolvedComponent, pinned_root, resolved_component
+from discovery_controller.catalogs.roots import (
+    ResolvedComponent,
+    pinned_root,
+    resolved_component,
+    what_readers_see,
+)
 
 __all__ = [
     "INHERITANCE_PERMISSIONS",
@@ -15,4 +20,5 @@ __all__ = [
     "pinned_root",
     "propagated",
     "resolved_component",
+    "what_readers_see",
 ]

@@ -43,5 +43,12 @@ def pinned_root(component: Component) -> ResolvedComponent:
     return ResolvedComponent(component, root, info.repository_spec, digest)
 
 
+def what_readers_see(component: Component) -> object:
+    """All of a Component that reading its graph depends on, for `changed`."""
+    status = component.status
+    ready = status.is_true("Ready")
+    return status.component, status.effective_ocm_config, ready, component.terminating
+
+
 def _unavailable(key: Key, why: str) -> ReconcileError:
     return ReconcileError("ResourceIsNotAvailable", f"Component {key} {why}")

@@ -10,7 +10,23 @@ from typing import Any
 
 from discovery_controller.ocm.descriptor import Descriptor
 from discovery_controller.ocm.descriptor_v2 import Json, decode_provider, encode_provider
-from discovery_controller.ocm.digest import canonical_json, signed_content
+from discovery_controller.ocm.digest import (
+    V3,
+    canonical_json,
+    descriptor_digest,
+    hash_bytes,
+    signed_content,
+)
+
+
+def matches_digest(descriptor: Descriptor, digest: Json) -> bool:
+    """Whether the descriptor hashes to `digest`, a v3 one being computed either way."""
+    algorithm, normalisation = digest["hashAlgorithm"], digest["normalisationAlgorithm"]
+    actual = descriptor_digest(descriptor, hash_algorithm=algorithm, normalisation=normalisation)
+    claimed: str = digest["value"].lower()
+    return claimed == actual.value or (
+        normalisation == V3 and claimed == hash_bytes(normalise_legacy_v3(descriptor), algorithm)
+    )
 
 
 def normalise_legacy_v3(descriptor: Descriptor) -> bytes:

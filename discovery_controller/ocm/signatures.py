@@ -2,8 +2,8 @@
 
 from discovery_controller.ocm.descriptor import Descriptor, has_digest
 from discovery_controller.ocm.descriptor_v2 import Json
-from discovery_controller.ocm.digest import V3, descriptor_digest, has_no_access, hash_bytes
-from discovery_controller.ocm.digest_legacy import normalise_legacy_v3
+from discovery_controller.ocm.digest import descriptor_digest, has_no_access
+from discovery_controller.ocm.digest_legacy import matches_digest
 from discovery_controller.ocm.errors import DigestError, VerificationError
 
 _MOST_NAMES_LISTED = 10
@@ -39,13 +39,11 @@ def _find(descriptor: Descriptor, name: str) -> Json:
 
 
 def _matching_digest(descriptor: Descriptor, signed: Json) -> bytes:
+    claimed = signed["value"].lower()
+    if matches_digest(descriptor, signed):
+        return bytes.fromhex(claimed)
     algorithm, normalisation = signed["hashAlgorithm"], signed["normalisationAlgorithm"]
     actual = descriptor_digest(descriptor, hash_algorithm=algorithm, normalisation=normalisation)
-    claimed = signed["value"].lower()
-    if claimed == actual.value or (
-        normalisation == V3 and claimed == hash_bytes(normalise_legacy_v3(descriptor), algorithm)
-    ):
-        return bytes.fromhex(claimed)
     raise VerificationError(
         f"digest mismatch: {claimed[:128]!r} was signed but the descriptor hashes to "
         f"{actual.value!r}, so it has changed since"

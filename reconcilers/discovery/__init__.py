@@ -6,7 +6,7 @@ from discovery_controller.api.cached import (
     WITHOUT_PAYLOAD,
     CachedDiscovery,
 )
-from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
+from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
 from discovery_controller.runtime import Controller, Manager, any_of, changed
 from discovery_controller.services import Services
 from reconcilers.discovery.freshness import Freshness
@@ -15,12 +15,6 @@ from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.in_use import protect_components
 from reconcilers.reporting import BACKOFF, Reporter
 from reconcilers.superseding import SlowRuns
-
-
-def _what_a_discovery_reads(component: Component) -> object:
-    status = component.status
-    ready = status.is_true("Ready")
-    return status.component, status.effective_ocm_config, ready, component.terminating
 
 
 def _address(component: Component) -> object:
@@ -37,7 +31,7 @@ def setup(manager: Manager) -> None:
     )
     reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
 
-    component_changed = any_of(reconciler.slow.on_move(_address), changed(_what_a_discovery_reads))
+    component_changed = any_of(reconciler.slow.on_move(_address), changed(what_readers_see))
 
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(

@@ -16,11 +16,12 @@ from discovery_controller.runtime import (
     Key,
     LeadershipLost,
     Manager,
+    Reconcile,
     Result,
     TerminalError,
     Trigger,
 )
-from reconcilers.reporting import SUPERSEDED, SUSPENDED, Reconcile, as_failure
+from reconcilers.reporting import SUPERSEDED, SUSPENDED, as_failure
 
 _Reconcile = Reconcile[CachedDiscovery, CachedDiscoveryStatus]
 Answer = Result | TerminalError

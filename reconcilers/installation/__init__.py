@@ -7,7 +7,7 @@ from prometheus_client import Gauge
 
 from discovery_controller.api import Component
 from discovery_controller.api.installation import Installation
-from discovery_controller.catalogs import Catalogs
+from discovery_controller.catalogs import Catalogs, what_readers_see
 from discovery_controller.lifecycle.marks import NAMESPACES
 from discovery_controller.runtime import (
     Backoff,
@@ -54,12 +54,6 @@ def _component_of(installation: Installation) -> list[Key]:
     return [installation.key.sibling(ocm.component_ref.name)] if ocm else []
 
 
-def _what_is_read(component: Component) -> object:
-    status = component.status
-    ready = status.is_true("Ready")
-    return status.component, status.effective_ocm_config, ready, component.terminating
-
-
 def _finalizers_in_the_way(installation: Installation) -> object:
     return installation.terminating and installation.metadata.finalizers
 
@@ -88,7 +82,7 @@ def setup(manager: Manager) -> None:
     manager.add(
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
         .watches(ConfigMap, enqueue=Index(Installation, _config_map_of), projection=_NAMES_ONLY)
-        .watches(Component, enqueue=by_component, when=changed(_what_is_read))
+        .watches(Component, enqueue=by_component, when=changed(what_readers_see))
         .triggered_by(reconciler.lookout.trigger)
         .needs(_SERVICE_ACCOUNTS, "impersonate")
         .needs(NAMESPACES, "get")

@@ -11,9 +11,9 @@ from discovery_controller.lifecycle import ManifestError
 from discovery_controller.lifecycle.errors import shown
 from discovery_controller.lifecycle.manifest import NO_HELM, NO_KUSTOMIZE
 from discovery_controller.ocm.access import Catalog, Fetched
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor, has_digest, identity_of
-from discovery_controller.ocm.digest import V3, V4ALPHA1, descriptor_digest, hash_bytes
-from discovery_controller.ocm.digest_legacy import normalise_legacy_v3
+from discovery_controller.ocm.descriptor import ComponentId, has_digest, identity_of
+from discovery_controller.ocm.digest import V3, V4ALPHA1, hash_bytes
+from discovery_controller.ocm.digest_legacy import matches_digest
 from discovery_controller.ocm.errors import DigestError
 from discovery_controller.runtime import Json
 
@@ -62,7 +62,7 @@ async def locate(
         for trusted_since in (not_before, time.monotonic()):
             fetched = await catalog.fetch(id, not_before=trusted_since, from_base=root)
             if digest is None or await catalogs.off_loop(
-                namespace, partial(_matches, fetched.descriptor, digest)
+                namespace, partial(matches_digest, fetched.descriptor, digest)
             ):
                 return fetched
         pinned_by = "the Component's status" if root else "the reference to it"
@@ -90,15 +90,6 @@ async def locate(
     pin_of(resource, str(located))
     _check_kind(located)
     return located
-
-
-def _matches(descriptor: Descriptor, digest: Json) -> bool:
-    algorithm, normalisation = digest["hashAlgorithm"], digest["normalisationAlgorithm"]
-    actual = descriptor_digest(descriptor, hash_algorithm=algorithm, normalisation=normalisation)
-    claimed: str = digest["value"].lower()
-    return claimed == actual.value or (
-        normalisation == V3 and claimed == hash_bytes(normalise_legacy_v3(descriptor), algorithm)
-    )
 
 
 def _only_match(
