@@ -6,6 +6,7 @@ whole document. The event parser does neither, and skipping the node tree is sev
 
 import re
 import sys
+import time
 from typing import Any
 
 from yaml import MarkedYAMLError, YAMLError
@@ -40,6 +41,10 @@ _MAX_TAG_DIRECTIVES = 100
 _LINE_BREAKS = "\n\x85\u2028\u2029"
 _TAG_DIRECTIVE = re.compile(f"(?<![^{_LINE_BREAKS}])%TAG[ \t][^{_LINE_BREAKS}]*")
 _MAX_TAG_DIRECTIVE_LENGTH = 1024
+
+# About a millisecond. Unasked, the interpreter lets an event loop on another thread wait for 5 ms
+# after each of its system calls.
+_VALUES_PER_PAUSE = 400
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"  # yq writes it out.
 
@@ -87,6 +92,7 @@ class _Builder:
         next_event = self._parser.get_event
         plain = self._plain
         values_left = self._values_left
+        pause_at = max(values_left - _VALUES_PER_PAUSE, 0)
         anchors = self._anchors = {}
         document: list[Any] = []
         collection: Any = document
@@ -139,8 +145,11 @@ class _Builder:
                     slot = value if type(value) is str else _key_text(value)
                     continue
                 values_left -= 1
-                if values_left < 0:
-                    raise too_many_values(self._max_values)
+                if values_left < pause_at:
+                    if values_left < 0:
+                        raise too_many_values(self._max_values)
+                    pause_at = max(values_left - _VALUES_PER_PAUSE, 0)
+                    time.sleep(0)
                 if type(value) is float:
                     value = json_number(value)
                 if slot is _ITEM:
