@@ -14,7 +14,7 @@ from typing import Literal
 import click
 import structlog
 
-from discovery_controller.cli.collector import collect_less_often, exempt_start_up
+from discovery_controller.cli.collector import exempt_start_up
 from discovery_controller.cli.run import run
 from discovery_controller.ocm.access import AccessOptions, Repositories
 from discovery_controller.ocm.errors import OcmError
@@ -84,7 +84,6 @@ class Flags:
 def run_manager(flags: Flags) -> int:
     """Runs until a signal or a failure, and returns the exit code."""
     configure_logging(flags.log_level, flags.log_format)
-    collect_less_often()
     try:
         asyncio.run(_serve(flags))
     except click.ClickException:
