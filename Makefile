@@ -11,6 +11,9 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # These need a browser, Prometheus or a package index, so each has a target of its own.
 SEPARATE_SUITES := e2e/page e2e/monitoring e2e/packaging
 
+# Packages are installed uncompiled, so without this every process would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test lint format manifests oracle page-test monitoring-test \
 	packaging-test chaos chaos-short bench
@@ -31,8 +34,9 @@ $(INSTALLED): requirements-dev.txt pyproject.toml
 demo: $(INSTALLED) ## Run sample Discoveries on a local control plane
 	@$(BIN)/discovery-controller demo $(ARGS)
 
+# Four workers also on two cores: the end-to-end tests mostly wait.
 test: $(INSTALLED) ## Run the unit and end-to-end tests
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile \
+	$(BIN)/pytest --numprocesses=4 --dist=loadfile \
 		$(addprefix --ignore=,$(SEPARATE_SUITES)) $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types, layers and generated files
