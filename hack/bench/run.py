@@ -6,6 +6,7 @@ docs/performance.md describes the method.
 import argparse
 import importlib
 import sys
+import traceback
 from contextlib import ExitStack
 
 from hack.bench.harness import MINIMUM_RUNS, Bench, BenchError, Row, Workload, say
@@ -44,8 +45,10 @@ def main() -> int:
                 say(workload.title)
                 try:
                     results[workload.title] = list(workload.measure(bench))
-                except BenchError as error:
-                    say(f"{workload.name} FAILED: {error}")
+                except Exception as error:
+                    # One broken workload must not cost the table of the others.
+                    cause = error if isinstance(error, BenchError) else traceback.format_exc()
+                    say(f"{workload.name} FAILED: {cause}")
                     failed = True
 
     print(f"{hardware()}. Medians of {arguments.runs} runs.\n\n{table(results)}")

@@ -78,7 +78,8 @@ def many_discoveries(bench: Bench) -> Iterator[Row]:
         roots = (graphs.VERSION, _SMALL_GRAPH), (graphs.NEXT_VERSION, _SMALL_GRAPH + 1)
         for version, resolved in itertools.cycle(roots):
             with on.controller(tenant, "--controllers=repository,component"):
-                tenant.settled(tenant.component(component=graphs.ROOT, semver=version))
+                wanted = {"component": graphs.ROOT, "semver": version, "downgradePolicy": "Allow"}
+                tenant.settled(tenant.component(**wanted))
             started = time.monotonic()
             with on.controller(tenant) as controller:
                 wait_for_successes(controller, count)
