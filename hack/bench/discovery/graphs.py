@@ -29,10 +29,6 @@ def next_root(size: int) -> list[Json]:
     return [descriptor(ROOT, NEXT_VERSION, resources=1, children=children), child]
 
 
-def resource_count(descriptors: Iterable[Json]) -> int:
-    return sum(len(each["component"]["resources"] or ()) for each in descriptors)
-
-
 def large_descriptor(name: str, yaml_bytes: int) -> Json:
     """One whose YAML has at least this size, and under one per cent more."""
     count = 100
