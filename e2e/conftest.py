@@ -3,6 +3,7 @@
 Each pytest-xdist worker has one control plane, and runs a module from start to end.
 """
 
+import signal
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -12,6 +13,13 @@ from e2e.harness.controller import ControllerProcess
 from e2e.harness.shop import publish_shop
 
 _running = pytest.StashKey[list[ControllerProcess]]()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_hear_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, which their children would inherit."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
