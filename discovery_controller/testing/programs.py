@@ -94,7 +94,7 @@ def _install(packages: set[str]) -> None:
             return
         print(f"Installing {', '.join(missing)} into {_cache()}", file=sys.stderr)
         # A process of its own can be interrupted at any point, and works under a running loop.
-        command = [sys.executable, "-m", "discovery_controller.testing.conda", str(_cache())]
+        command = [sys.executable, "-P", "-m", "discovery_controller.testing.conda", str(_cache())]
         for package in missing:
             shutil.rmtree(_prefix(package), ignore_errors=True)
             command += [package, str(_prefix(package))]

@@ -1,6 +1,7 @@
 """`demo --keep`, as a script would use it."""
 
 import json
+import os
 import subprocess
 
 from discovery_controller.cli.demo.subresources import RESULT_PATH
@@ -18,7 +19,10 @@ def test_everything_works_once_the_kubeconfig_appears_and_sigterm_ends_it(new_us
             find_program("kubectl"), f"--kubeconfig={kubeconfig}", cache, *args, **options
         )
 
-    with job(COMMAND, "demo", "--keep", f"--dir={kubeconfig.parent}", env=new_user) as demo:
+    # Someone who writes controllers may well have a module of this name.
+    (tmp_path / "reconcilers.py").touch()
+    command = COMMAND, "demo", "--keep", f"--dir={kubeconfig.parent}"
+    with job(*command, env=new_user, cwd=tmp_path) as demo:
         demo.wait_for(kubeconfig.exists)
 
         objects = json.loads(kubectl("get", "discoveries", "--output=json"))["items"]
@@ -26,6 +30,10 @@ def test_everything_works_once_the_kubeconfig_appears_and_sigterm_ends_it(new_us
         assert len(json.loads(kubectl("get", "--raw", RESULT_PATH))["items"]) == 5
         assert kubectl("get", "coupons", "--output=name").endswith("/welcome\n")
         assert kubeconfig.stat().st_mode & 0o077 == 0
+        # After `make demo`, the command is on no PATH.
+        suggestion = next(line for line in demo.stderr if " tree " in line)
+        tree = succeed("/bin/sh", "-c", suggestion, env={**new_user, "PATH": os.defpath})
+        assert tree.startswith("acme.org/shop:1.1.0\n")
         kubectl(
             "patch", "component/shop", "--type=merge", '--patch={"spec":{"semver":"2.0.0-rc.1"}}'
         )

@@ -1,8 +1,10 @@
 """Starts the demo's servers, runs its parts, and stops everything however it ends."""
 
 import shlex
+import shutil
 import signal
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
@@ -28,6 +30,7 @@ from discovery_controller.testing.ports import LOOPBACK
 from discovery_controller.testing.process import Process
 from discovery_controller.testing.programs import find_program, find_programs
 
+_COMMAND = "discovery-controller"
 _KINDS = (Repository, Component, Discovery, RefreshRequest, Installation)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KUBECONFIG_HEADER = b"# Written by discovery-controller demo, and valid while it runs.\n"
@@ -105,7 +108,8 @@ def _start_controller(stage: Stage, log_file: Path, stack: ExitStack) -> str:
     click.echo("Starting the controller", err=True)
     metrics_port, probe_port = free_port(), free_port()
     command = [
-        *(sys.executable, "-m", "discovery_controller.cli", "run"),
+        # Without -P, the modules of the working directory would hide ours.
+        *(sys.executable, "-P", "-m", "discovery_controller.cli", "run"),
         f"--kubeconfig={stage.plane.kubeconfig}",
         f"--metrics-bind-address={LOOPBACK}:{metrics_port}",
         f"--health-probe-bind-address={LOOPBACK}:{probe_port}",
@@ -119,6 +123,8 @@ def _start_controller(stage: Stage, log_file: Path, stack: ExitStack) -> str:
 
 def _stay_up(stage: Stage, kubeconfig: Path, metrics_url: str) -> None:
     kubectl = shlex.quote(str(find_program("kubectl")))
+    # Another terminal need not have this environment on its PATH.
+    ours = shutil.which(_COMMAND, path=sysconfig.get_path("scripts")) or _COMMAND
     click.echo(
         f"""
 The demo stays up until Ctrl-C. In another terminal:
@@ -126,7 +132,7 @@ The demo stays up until Ctrl-C. In another terminal:
   export KUBECONFIG={shlex.quote(str(kubeconfig))}
   {kubectl} get discoveries,installations
   {kubectl} get --raw {RESULT_PATH}
-  discovery-controller tree {stage.registry.url}//{ROOT}:1.1.0
+  {shlex.quote(ours)} tree {stage.registry.url}//{ROOT}:1.1.0
   curl {metrics_url}
   tail -f {shlex.quote(str(kubeconfig.with_name("controller.log")))}""",
         err=True,
