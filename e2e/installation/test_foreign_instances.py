@@ -147,6 +147,17 @@ def test_nothing_is_pruned_while_a_pruned_type_has_foreign_instances(site):
     site.gone(crd(site.group), config_map("old"))
 
 
+def test_pruning_orphans_only_what_was_in_the_set_under_that_policy(site):
+    old, stays = [crd(site.group), config_map("old")], config_map("stays")
+    site.install(*old, stays)
+    theirs = site.apply(widget(site.group, "theirs"))
+    site.reaches(site.submit(stays, deletePolicy="Orphan"), "Processing", "theirs")
+    site.install(*old, stays, deletePolicy="Orphan")
+    assert phases(site.install(stays, deletePolicy="Orphan")) == {"stays": "Ready"}
+    assert site.untouched(theirs, *old)
+    assert not any(is_marked(site.read(each)) for each in old)
+
+
 def test_a_type_that_the_account_may_not_list_blocks(site):
     site.plane.install_crds(crd(site.group))
     site.apply(binding("RoleBinding", "edit", "cluster-admin", site.namespace, "local"))
