@@ -174,8 +174,10 @@ def default_in(value: ast.expr | None) -> ast.expr | None:
     match value:
         case ast.Call(func=ast.Name(id="Field" | "field"), keywords=keywords):
             given = {keyword.arg: keyword.value for keyword in keywords}
-            if "default_factory" in given:
-                return ast.Call(given["default_factory"], [], [])
+            if isinstance(factory := given.get("default_factory"), ast.Lambda):
+                return factory.body
+            if factory:
+                return ast.Call(factory, [], [])
             return given.get("default")
     return value
 

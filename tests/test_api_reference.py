@@ -24,7 +24,12 @@ def test_members_of_an_internal_base_are_listed(entries):
     assert "ConfiguredSpec" not in entries["DiscoverySpec"]
 
 
+def test_attributes_that_callers_need_are_listed(entries):
+    assert "- `trigger: Trigger`" in entries["Lookout"]
+    assert "- `code: int`" in entries["RequestError"]
+
+
 def test_aliases_and_defaults_are_spelt_out(entries):
     assert "`Handler` is `Callable[[Call], Awaitable[Reply]]`" in entries["AggregatedApi"]
     assert "`Handler` is `Callable[[AuditedChange], " in entries["AuditWebhook"]
-    assert not re.search(r"=\s?_[A-Z]|[Ff]ield\(default", "".join(entries.values()))
+    assert not re.search(r"=\s?_[A-Z]|[Ff]ield\(default|lambda", "".join(entries.values()))

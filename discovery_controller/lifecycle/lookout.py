@@ -29,6 +29,8 @@ _LOOKS_PER_TURN = 4
 class Lookout:
     """Give `trigger` to `Builder.triggered_by`, and `run` to `Manager.add_service`."""
 
+    trigger: Trigger
+
     def __init__(self) -> None:
         self.trigger = Trigger()
         self._group: asyncio.TaskGroup | None = None

@@ -8,6 +8,9 @@ class SetupError(Exception):
 class RequestError(Exception):
     """The API server refused a request."""
 
+    code: int
+    """The HTTP status."""
+
     def __init__(self, message: str, code: int) -> None:
         super().__init__(message)
         self.code = code

@@ -86,7 +86,7 @@ class AggregatedApi:
         return registration.api_service(self._routes.group, self._routes.version, service, port)
 
     def grants(self, service: Key, *, account: Key) -> list[Json]:
-        """The roles and bindings that the server's account needs beside `Manager.rules`.
+        """The roles and bindings that the server's account needs beside `Manager.permissions`.
 
         They are named after the Service, cluster-wide too: give it a name that no role has.
         """
