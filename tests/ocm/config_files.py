@@ -1,5 +1,6 @@
 """Builders for the config files that tests load."""
 
+import asyncio
 import base64
 import json
 
@@ -17,6 +18,10 @@ def source(*entries):
 
 def load(*entries, allow_local_paths=False):
     return parse_config([source(*entries)], allow_local_paths=allow_local_paths)
+
+
+def credentials_in(config, spec):
+    return asyncio.run(config.find_credentials(spec))
 
 
 def consumer(username, **identity):

@@ -14,6 +14,7 @@ from tests.formats.mutations import SAVED_AS, damaged_bytes, damaged_values
 from tests.ocm.config_files import (
     consumer,
     consumers,
+    credentials_in,
     docker_repository,
     fallbacks,
     http,
@@ -86,7 +87,7 @@ def test_every_document_of_a_file_counts_with_or_without_a_wrapper():
         source(http(timeout="1s")).data + b"---\n" + dump_yaml(consumers(consumer("me"))).encode()
     )
     assert config.http.settings_for("a", None).timeout == 1
-    assert config.credentials_for(REGISTRY).username == "me"
+    assert credentials_in(config, REGISTRY).username == "me"
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
@@ -97,7 +98,7 @@ def test_config_reads_the_same_however_it_was_saved(saved_as):
         "docker": json.dumps(docker, indent="\t", ensure_ascii=False),
     }
     for kind, text in files.items():
-        credentials = parse(SAVED_AS[saved_as](text), kind).credentials_for(REGISTRY)
+        credentials = credentials_in(parse(SAVED_AS[saved_as](text), kind), REGISTRY)
         assert (credentials.username, credentials.password) == ("Zoë", "hunter2")
 
 
@@ -106,9 +107,9 @@ def test_the_examples_in_the_manual_do_what_it_says():
     examples = re.findall(r"```yaml\n(type: \w+\.config\..*?)```", manual, re.DOTALL)
     config = parse("---\n".join(examples).encode())
     assert (
-        config.credentials_for(OciSpec("registry.example", path="team-a/ocm")).username == "robot"
+        credentials_in(config, OciSpec("registry.example", path="team-a/ocm")).username == "robot"
     )
-    assert config.credentials_for(OciSpec("registry.example", path="team-b")) is None
+    assert credentials_in(config, OciSpec("registry.example", path="team-b")) is None
     (mirror,) = config.repositories_for(REGISTRY, "github.com/gardener/etcd-druid", "v0.3.0")
     assert str(mirror) == "mirror.example/gardener"
     assert config.http.settings_for("slow.example", 5000).timeout == 120
@@ -206,5 +207,5 @@ def test_damage_gives_a_usable_config_or_an_error_that_leaks_nothing(entry):
             refused += 1
         else:
             assert config.repositories_for(REGISTRY, "a", "1.0.0")
-            assert "hunter" not in repr(config.credentials_for(REGISTRY))
+            assert "hunter" not in repr(credentials_in(config, REGISTRY))
     assert 0 < refused < len(inputs)

@@ -7,6 +7,7 @@ from discovery_controller.ocm.repository_spec import parse_oci_spec
 from tests.ocm.config_files import (
     consumer,
     consumers,
+    credentials_in,
     docker_repository,
     load,
     login,
@@ -18,7 +19,7 @@ REGISTRY = parse_oci_spec("r.example")
 
 
 def user(config, base_url, sub_path=""):
-    credentials = config.credentials_for(parse_oci_spec(base_url, sub_path))
+    credentials = credentials_in(config, parse_oci_spec(base_url, sub_path))
     return credentials and credentials.username
 
 
@@ -93,13 +94,13 @@ def test_later_properties_overwrite_earlier_ones_across_sources():
     }
     sources = [source(consumers(consumer("me"))), source(consumers(rotated))]
     config = parse_config(sources, allow_local_paths=False)
-    assert config.credentials_for(REGISTRY) == Credentials("me", "new")
+    assert credentials_in(config, REGISTRY) == Credentials("me", "new")
 
 
 def test_the_typed_form_wins_over_properties():
     typed = {"type": "OCICredentials/v1", "accessToken": "a", "refreshToken": "r"}
     config = load(consumers(consumer("") | {"credentials": [typed]}, consumer("me")))
-    assert config.credentials_for(REGISTRY) == Credentials(access_token="a", refresh_token="r")
+    assert credentials_in(config, REGISTRY) == Credentials(access_token="a", refresh_token="r")
 
 
 def test_one_consumer_may_list_several_identities():
@@ -156,7 +157,7 @@ def test_a_pull_secret_with_two_accounts_on_one_host_is_matched_by_path():
     ],
 )
 def test_the_fields_of_a_docker_login_are_read(entry, expected):
-    assert pulling({"r.example": entry}).credentials_for(REGISTRY) == expected
+    assert credentials_in(pulling({"r.example": entry}), REGISTRY) == expected
 
 
 @pytest.mark.parametrize("form", [json.dumps, dict])
@@ -165,13 +166,12 @@ def test_a_docker_config_may_be_inline_as_text_or_as_a_mapping(form):
     assert user(config, "r.example") == "me"
 
 
-async def test_consumers_come_before_docker_configs_and_later_ones_before_earlier():
+def test_consumers_come_before_docker_configs_and_later_ones_before_earlier():
     early = pull_secret({host: login("early") for host in ("r.example", "s.example", "t.example")})
     late = pull_secret({host: login("late") for host in ("r.example", "s.example")})
     config = parse_config([source(consumers(consumer("me"))), early, late], allow_local_paths=False)
     for host, expected in {"r.example": "me", "s.example": "late", "t.example": "early"}.items():
         assert user(config, host) == expected
-        assert (await config.find_credentials(parse_oci_spec(host))).username == expected
 
 
 def test_nothing_prints_a_credential():
@@ -180,4 +180,4 @@ def test_nothing_prints_a_credential():
         pull_secret({"s.example": {"password": "hunter2"}}),
     ]
     config = parse_config(sources, allow_local_paths=False)
-    assert "hunter2" not in repr((sources, config, vars(config), config.credentials_for(REGISTRY)))
+    assert "hunter2" not in repr((sources, config, vars(config), credentials_in(config, REGISTRY)))

@@ -12,6 +12,7 @@ from discovery_controller.ocm.repository_spec import OciSpec
 from tests.ocm.config_files import (
     consumer,
     consumers,
+    credentials_in,
     docker_repository,
     load,
     login,
@@ -58,7 +59,7 @@ def account(name):
 
 
 def test_a_user_without_any_config_is_anonymous():
-    assert load_user_config().credentials_for(REGISTRY) is None
+    assert credentials_in(load_user_config(), REGISTRY) is None
 
 
 @pytest.mark.parametrize("name", [".ocmconfig", ".ocm/config", ".config/ocm/config"])
@@ -66,30 +67,30 @@ def test_the_users_ocm_config_comes_before_their_docker_login(write, name):
     write(DOCKER, {"auths": {"r.example": login("docker"), "s.example": login("docker")}})
     write(name, account("ocm"))
     config = load_user_config()
-    assert config.credentials_for(REGISTRY).username == "ocm"
-    assert config.credentials_for(OciSpec("s.example")).username == "docker"
+    assert credentials_in(config, REGISTRY).username == "ocm"
+    assert credentials_in(config, OciSpec("s.example")).username == "docker"
 
 
 def test_a_named_file_replaces_the_default_ones(write, monkeypatch):
     write(".ocmconfig", b"broken: [")
     monkeypatch.setenv("OCM_CONFIG", str(write("env.yaml", account("env"))))
-    assert load_user_config().credentials_for(REGISTRY).username == "env"
+    assert credentials_in(load_user_config(), REGISTRY).username == "env"
     assert (
-        load_user_config(write("a.yaml", account("flag"))).credentials_for(REGISTRY).username
+        credentials_in(load_user_config(write("a.yaml", account("flag"))), REGISTRY).username
         == "flag"
     )
 
 
 def test_the_working_directory_is_not_searched(write, monkeypatch):
     monkeypatch.chdir(write("clone/.ocmconfig", account("stranger")).parent)
-    assert load_user_config().credentials_for(REGISTRY) is None
+    assert credentials_in(load_user_config(), REGISTRY) is None
 
 
 def test_a_docker_config_may_be_elsewhere_or_be_named_as_the_config(write, monkeypatch):
     path = write("other/config.json", {"auths": {"r.example": login("me")}})
-    assert load_user_config(path).credentials_for(REGISTRY).username == "me"
+    assert credentials_in(load_user_config(path), REGISTRY).username == "me"
     monkeypatch.setenv("DOCKER_CONFIG", str(path.parent))
-    assert load_user_config().credentials_for(REGISTRY).username == "me"
+    assert credentials_in(load_user_config(), REGISTRY).username == "me"
 
 
 def test_a_named_file_must_be_readable(tmp_path):
@@ -102,9 +103,9 @@ def test_a_named_file_must_be_readable(tmp_path):
 @pytest.mark.parametrize("fields", [{}, {"dockerConfigFile": f"~/{DOCKER}"}])
 def test_dockers_usual_file_is_read_where_allowed_and_may_be_absent(write, fields):
     entry = docker_repository(**fields)
-    assert load(entry, allow_local_paths=True).credentials_for(REGISTRY) is None
+    assert credentials_in(load(entry, allow_local_paths=True), REGISTRY) is None
     write(DOCKER, {"auths": {"r.example": login("me")}})
-    assert load(entry, allow_local_paths=True).credentials_for(REGISTRY).username == "me"
+    assert credentials_in(load(entry, allow_local_paths=True), REGISTRY).username == "me"
     with pytest.raises(ConfigError, match="--allow-local-paths"):
         load(entry)
 

@@ -20,13 +20,8 @@ class OcmConfig:
     resolvers: Resolvers = field(default_factory=Resolvers)
     http: HttpConfig = field(default_factory=HttpConfig)
 
-    def credentials_for(self, spec: OciSpec) -> Credentials | None:
-        """Return the credentials written in the config itself, without asking any helper."""
-        stored = (docker.stored_credentials(spec) for docker in reversed(self.docker_configs))
-        return best_credentials(self.consumers, spec) or next(filter(None, stored), None)
-
     async def find_credentials(self, spec: OciSpec) -> Credentials | None:
-        """Like `credentials_for`, but also ask credential helpers, which can raise `ConfigError`.
+        """Return the account for a registry. A credential helper that fails raises `ConfigError`.
 
         Only a Docker config read from a local file has helpers; without one this never waits.
         """
