@@ -14,12 +14,10 @@ class Settings:
     """The flags of `run` that reconcilers act on, with the same names and defaults."""
 
     workers: int = 8
-    namespace: str | None = None
-    watch_label_selector: str | None = None
     resolver_cache_ttl: timedelta = timedelta(minutes=30)
     allow_cross_namespace_refs: bool = False
     allow_local_paths: bool = False
-    default_service_account: str | None = None
+    default_service_account: str = "default"
 
 
 @dataclass(frozen=True, slots=True)

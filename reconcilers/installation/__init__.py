@@ -65,7 +65,7 @@ def setup(manager: Manager) -> None:
     reconciler = InstallationReconciler(
         Sources(Catalogs.of(manager), settings.resolver_cache_ttl),
         outcomes,
-        settings.default_service_account or "default",
+        settings.default_service_account,
     )
     by_state = Gauge(
         "discovery_controller_installations",

@@ -12,7 +12,7 @@ def test_the_defaults_are_safe_and_match_those_of_the_library():
     flags = Flags.parse()
     settings = assemble(flags).require(Services).settings
 
-    assert settings == Settings(default_service_account="default")
+    assert settings == Settings()
     assert flags.controllers == ("repository", "component", "discovery", "refresh")
     assert (flags.metrics_bind_address, flags.health_probe_bind_address) == (":8080", ":8081")
     assert (flags.resolver_cache_ttl, flags.registry_concurrency) == (timedelta(minutes=30), 16)

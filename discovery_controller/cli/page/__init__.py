@@ -15,6 +15,7 @@ import orjson
 
 from discovery_controller.cli.resources import resources_of
 from discovery_controller.ocm.descriptor import labels_of
+from discovery_controller.ocm.descriptor_v2 import decode_provider
 from discovery_controller.pipeline import ComponentId, Graph
 
 _SCRIPTS = ("model.js", "camera.js", "drawing.js", "panels.js", "main.js")
@@ -38,10 +39,9 @@ def render_page(graph: Graph) -> str:
 
 def _component(graph: Graph, id: ComponentId, places: dict[ComponentId, int]) -> dict[str, Any]:
     node = graph.nodes[id]
-    provider = node.descriptor.component["provider"]
     return {
         **id._asdict(),
-        "provider": orjson.loads(provider)["name"] if provider.startswith("{") else provider,
+        "provider": decode_provider(node.descriptor.component["provider"])["name"],
         "repository": str(node.repository),
         "references": [places[child] for child in graph.children(id)],
         "labels": [
