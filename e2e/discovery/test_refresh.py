@@ -95,8 +95,8 @@ def test_an_ended_request_expires(tenant, discovery):
 
 
 def test_the_examples_in_the_manual_work(tenant, store, cluster):
-    checkout = descriptor("acme.org/checkout", references=[LIB])
-    store.add(descriptor("acme.org/shop", references=["acme.org/checkout"]), checkout)
+    checkout = descriptor("acme.org/shop/checkout", references=[LIB])
+    store.add(descriptor("acme.org/shop", references=["acme.org/shop/checkout"]), checkout)
     *queries, request = examples("discovery.md", "yaml")
     manifests = [text.replace("registry.example/acme", store.url) for text in queries]
     *_, all_images, below = cluster.apply(manifests, namespace=tenant.namespace)
@@ -104,7 +104,7 @@ def test_the_examples_in_the_manual_work(tenant, store, cluster):
         {"component": LIB, "image": "lib:1"}
     ]
     assert tenant.settled(below)["status"]["extracted"] == [
-        {"name": "acme.org/checkout", "version": "1.0.0", "via": "ref-0"},
         {"name": LIB, "version": "1.0.0", "via": "ref-0 > ref-0"},
+        {"name": "acme.org/shop/checkout", "version": "1.0.0", "via": "ref-0"},
     ]
     tenant.settled(*cluster.apply(request, namespace=tenant.namespace), "Unchanged")
