@@ -35,13 +35,13 @@ class FairSlots:
 
     @asynccontextmanager
     async def hold(self, tenant: str) -> AsyncIterator[None]:
-        await self._acquire(tenant)
+        await self.acquire(tenant)
         try:
             yield
         finally:
-            self._release(tenant)
+            self.release(tenant)
 
-    async def _acquire(self, tenant: str) -> None:
+    async def acquire(self, tenant: str) -> None:
         if self.has_room(tenant):
             self._take(tenant)
             return
@@ -52,7 +52,7 @@ class FairSlots:
             await waiter
         except asyncio.CancelledError:
             if waiter.done() and not waiter.cancelled():
-                self._release(tenant)  # The slot arrived together with the cancellation.
+                self.release(tenant)  # The slot arrived together with the cancellation.
             elif waiter in queue:
                 del queue[waiter]
                 if not queue:
@@ -66,7 +66,7 @@ class FairSlots:
         self.in_use += 1
         self._held[tenant] = self._held.get(tenant, 0) + 1
 
-    def _release(self, tenant: str) -> None:
+    def release(self, tenant: str) -> None:
         self.in_use -= 1
         self._held[tenant] -= 1
         if not self._held[tenant]:

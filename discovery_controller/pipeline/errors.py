@@ -1,6 +1,9 @@
 """How a stage fails. The class says the condition's reason, and whether trying again can help."""
 
+from datetime import timedelta
 from typing import ClassVar
+
+from discovery_controller.runtime.errors import require_timedelta
 
 
 class StageError(Exception):
@@ -11,11 +14,15 @@ class StageError(Exception):
     retry: ClassVar[bool] = False
     """Whether the cause tends to pass. If not, the object stalls until something changes."""
 
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+    message: str
+    retry_after: timedelta | None
+    """The least time before a retry, such as what a registry asked for."""
+
+    def __init__(self, message: str, *, retry_after: timedelta | None = None) -> None:
+        require_timedelta("retry_after", retry_after)
         super().__init__(message)
         self.message = message
         self.retry_after = retry_after
-        """Seconds that a registry asked us to wait."""
         self.graph_hash: str | None = None
         """Set by the pipeline if the graph had been resolved."""
 

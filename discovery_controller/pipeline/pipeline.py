@@ -23,6 +23,7 @@ from discovery_controller.pipeline.results import Outcome, Selection
 from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
 from discovery_controller.pipeline.workers import Work, Workers
 from discovery_controller.pipeline.writers import OneAfterOther
+from discovery_controller.runtime.errors import drop_tracebacks
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
@@ -73,16 +74,27 @@ class Pipeline:
 
     async def run_on(self, graph: Graph, request: Request) -> Outcome:
         """Run the other three stages on a graph that `resolve` gave."""
+        outcome = await self._outcome_of(graph, request)
+        await self._write(graph, request, outcome)
+        return outcome
+
+    async def _outcome_of(self, graph: Graph, request: Request) -> Outcome:
         try:
-            outcome = await self._workers.run(
+            return await self._workers.run(
                 request.tenant, lambda work: self._evaluate(graph, request, work)
             )
+        except StageError as error:
+            error.graph_hash = graph.hash
+            drop_tracebacks(error)  # They hold what was half built, while the report waits.
+            raise
+
+    async def _write(self, graph: Graph, request: Request, outcome: Outcome) -> None:
+        try:
             with self._measured("write"), _failing_as(WriteError, "write"):
                 await self.writer.write(request, outcome)
         except StageError as error:
             error.graph_hash = graph.hash
             raise
-        return outcome
 
     def _evaluate(
         self,

@@ -184,10 +184,7 @@ class _Walk:
             path.append(parent)
         way = f" (path: {_describe(path[::-1])})" if len(path) > 1 else ""
         wait = error.retry_after if isinstance(error, RepositoryError) else None
-        return ResolutionError(
-            f"cannot resolve {id}: {error}{way}",
-            retry_after=None if wait is None else wait.total_seconds(),
-        )
+        return ResolutionError(f"cannot resolve {id}: {error}{way}", retry_after=wait)
 
 
 async def _refuse_cycles(graph: Graph) -> None:

@@ -32,24 +32,33 @@ class _Stopped(BaseException):
     """Unwinds a job's thread. It is not an Exception, so that no stage swallows it."""
 
 
+class _Steps:
+    def __init__(self, checkpoint: Callable[[float], None]) -> None:
+        self._checkpoint = checkpoint
+        self._unreported = 0.0
+
+    def add(self, units: float) -> None:
+        self._unreported += units
+        if self._unreported >= _UNITS_PER_PAUSE:
+            units, self._unreported = self._unreported, 0
+            self._checkpoint(units)
+
+
 class Work:
     """A stage's link to the scheduler. It belongs to one thread and one query."""
 
     def __init__(self, budget: int, checkpoint: Callable[[float], None]) -> None:
-        self.budget = Budget(budget, on_progress=self.step)
+        # Not `self.step`: that cycle would keep the job's result until a garbage collection.
+        self._steps = _Steps(checkpoint)
+        self.budget = Budget(budget, on_progress=self._steps.add)
         """For CEL evaluations, which report their own progress."""
-        self._checkpoint = checkpoint
-        self._unreported = 0.0
 
     def step(self, units: float = 50) -> None:
         """Report work done; a unit is a quarter of a microsecond or so.
 
         Call it in every long loop: here a query yields to others, and ends if it is cancelled.
         """
-        self._unreported += units
-        if self._unreported >= _UNITS_PER_PAUSE:
-            units, self._unreported = self._unreported, 0
-            self._checkpoint(units)
+        self._steps.add(units)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,19 +94,22 @@ class Workers:
 
     async def run(self, tenant: str, function: Callable[[Work], T]) -> T:
         """Call the function on a thread, maybe more than once. Cancelling this stops it."""
-        job = _Job(function, self._budget, self._threads)
+        job: _Job[T] | None = None
         try:
-            for size, larger in zip(self._classes, (*self._classes[1:], None), strict=True):
-                async with size.slots.hold(tenant):
-                    await self._advance(job, tenant, size)
-                if job.result.done() or larger is None:
-                    break
-                if not larger.slots.has_room(tenant):
+            for size in self._classes:
+                if job is not None and not size.slots.has_room(tenant):
                     job.stop()
-                    job = _Job(function, self._budget, self._threads)
-            return job.result.result()
+                    job = None
+                async with size.slots.hold(tenant):
+                    # Made only now: thousands may be waiting, and a job's locks take 5 KB.
+                    job = job or _Job(function, self._budget, self._threads)
+                    await self._advance(job, tenant, size)
+                if job.result.done():
+                    return job.take_result()
+            raise AssertionError("the last class has no bound")
         finally:
-            job.stop()
+            if job is not None:
+                job.stop()
 
     async def _advance(self, job: "_Job[T]", tenant: str, size: _Class) -> None:
         if size is self._classes[0]:
@@ -133,6 +145,12 @@ class _Job(Generic[T]):
             self._started = True
             self._threads.start(self._main)
         await self._halted.wait()
+
+    def take_result(self) -> T:
+        try:
+            return self.result.result()
+        finally:
+            del self.result  # A failure's traceback leads back to this job.
 
     def stop(self) -> None:
         self._stopped = True

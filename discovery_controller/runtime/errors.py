@@ -122,3 +122,20 @@ class ReconcileError(ControllerError):
 
 class TerminalError(ReconcileError):
     """A failure that no retry can mend. Only a watch event runs the object again."""
+
+
+def drop_tracebacks(error: BaseException) -> None:
+    """Let go of the variables of every function that `error` and its causes came through.
+
+    Frames and errors often refer to each other. The garbage collector counts objects and not
+    bytes, so it can leave large values in such cycles for a long time.
+    """
+    seen: set[int] = set()
+    waiting: list[BaseException | None] = [error]
+    while waiting:
+        if (current := waiting.pop()) is not None and id(current) not in seen:
+            seen.add(id(current))
+            current.__traceback__ = None
+            waiting += (current.__cause__, current.__context__)
+            if isinstance(current, BaseExceptionGroup):
+                waiting += current.exceptions

@@ -21,6 +21,7 @@ from discovery_controller.runtime.errors import (
     LeadershipLost,
     ReconcileError,
     TerminalError,
+    drop_tracebacks,
 )
 from discovery_controller.runtime.events import Events, Recorder, Subject
 from discovery_controller.runtime.informer import Delta, Informer
@@ -168,6 +169,7 @@ class Workers:
             if writes and not self._stopped:
                 await self._catch_up(key, writes)
             if isinstance(outcome, ReconcileError):
+                drop_tracebacks(outcome)
                 # Woken by the report of its failure, a key whose error text varies would spin.
                 self._heard[key] = [h for h in self._heard[key] if h.versions not in status_writes]
         finally:

@@ -1,9 +1,11 @@
 """One Discovery's cost or wait is not paid by another, nor by the Lease."""
 
+import json
 import time
 
 import pytest
 
+from discovery_controller.pipeline.backlog import PLACES_PER_TENANT, SMALL_BYTES
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcomes
 from e2e.harness.cluster import SYSTEM_NAMESPACE
@@ -131,3 +133,19 @@ def test_a_long_retry_after_is_waited_out_in_the_queue(tenant, store, controller
     refused, repeated = [seen.at for seen in store.requests if LIB in seen.target][:2]
     assert repeated - refused >= 3.9
     assert len(tenant.failed_runs(controller, discovery)) == 1
+
+
+def test_more_large_results_than_may_wait_in_memory_are_all_stored(tenant, store, controller):
+    store.add(wide_lib())
+    count = 2 * PLACES_PER_TENANT + 1
+    # These are refused after they have taken a place, which must come free as well.
+    escapes = "[{'text': lists.range(30000).map(n, '<<<<<<<<<<').join()}]"
+    refused = [tenant.discovery(f"r{n}", extract={"expression": escapes}) for n in range(count)]
+    whole = [tenant.discovery(f"d{n}", extract=None) for n in range(count)]
+    tenant.ready_component()
+    for discovery in refused:
+        assert "escaped" in tenant.failure(discovery, "PayloadTooLarge")
+    for discovery in whole:
+        stored = tenant.settled(discovery)["status"]["components"]
+        assert len(stored[1]["component"]["resources"]) == 500
+        assert len(json.dumps(stored, separators=(",", ":"))) > SMALL_BYTES

@@ -5,9 +5,11 @@ from discovery_controller.api.cached import (
     DISCOVERIES_BY_COMPONENT,
     WITHOUT_PAYLOAD,
     CachedDiscovery,
+    CachedDiscoveryStatus,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
-from discovery_controller.runtime import Controller, Manager, any_of, changed
+from discovery_controller.pipeline.backlog import Backlog
+from discovery_controller.runtime import Context, Controller, Manager, Result, any_of, changed
 from discovery_controller.services import Services
 from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
@@ -27,9 +29,16 @@ def setup(manager: Manager) -> None:
     refreshes.served = True
     freshness = Freshness(services.settings.resolver_cache_ttl)
     reconciler = DiscoveryReconciler(
-        Catalogs.of(manager), services.pipeline, freshness, refreshes, SlowRuns()
+        Catalogs.of(manager), services.pipeline, freshness, refreshes, SlowRuns(), Backlog()
     )
     reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
+    reconcile_and_store = refreshes.answering(reporter.around(reconciler.reconcile))
+
+    async def reconcile(discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]) -> Result:
+        try:
+            return await reconcile_and_store(discovery, ctx)
+        finally:
+            reconciler.backlog.release(*discovery.key)
 
     component_changed = any_of(reconciler.slow.on_move(_address), changed(what_readers_see))
 
@@ -39,11 +48,6 @@ def setup(manager: Manager) -> None:
         .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=component_changed)
         .triggered_by(refreshes.wake_discovery)
         .on_gone(freshness.forget)
-        .build(
-            refreshes.answering(reporter.around(reconciler.reconcile)),
-            workers=services.settings.workers,
-            backoff=BACKOFF,
-            report=None,
-        )
+        .build(reconcile, workers=services.settings.workers, backoff=BACKOFF, report=None)
     )
     protect_components(manager, DISCOVERIES_BY_COMPONENT, projection=WITHOUT_PAYLOAD)

@@ -26,10 +26,12 @@ class StatusPayloadWriter:
             f"if it is enabled (kubectl get --raw {_RESULT_PATH.format(*key)})",
         )
 
+    def is_stored(self, outcome: Outcome) -> bool:
+        return _payload_of(outcome) == self._ctx.status.stored_payload
+
     async def write(self, request: Request, outcome: Outcome) -> None:
         ctx = self._ctx
-        payload = StoredPayload(field=outcome.field, sha256=outcome.payload_hash)
-        if payload == ctx.status.stored_payload:
+        if self.is_stored(outcome):
             return
         encoded = orjson.dumps(outcome.items)
         stored_size = len(encoded) + 5 * sum(map(encoded.count, _ESCAPED))
@@ -43,4 +45,8 @@ class StatusPayloadWriter:
                 ctx.set_status_field(field, orjson.Fragment(encoded))
             else:
                 ctx.remove_status_field(field)
-        ctx.status.stored_payload = payload
+        ctx.status.stored_payload = _payload_of(outcome)
+
+
+def _payload_of(outcome: Outcome) -> StoredPayload:
+    return StoredPayload(field=outcome.field, sha256=outcome.payload_hash)

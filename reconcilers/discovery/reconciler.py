@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs import Catalogs, ResolvedComponent, resolved_component
 from discovery_controller.pipeline import Outcome, Pipeline, Request, StageError
+from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
 from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.payload import StatusPayloadWriter
@@ -34,6 +34,7 @@ class DiscoveryReconciler:
     freshness: Freshness
     refreshes: Refreshes
     slow: SlowRuns
+    backlog: Backlog
 
     async def reconcile(
         self, discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]
@@ -87,7 +88,8 @@ class DiscoveryReconciler:
                 request = replace(request, not_before=pushed)
                 graph = await self.pipeline.resolve(request)
         writer = StatusPayloadWriter(key, ctx)
-        outcome = await self.pipeline.writing_to(writer).run_on(graph, request)
+        pipeline = self.pipeline.writing_to(writer)
+        outcome = await self.backlog.run_on(pipeline, graph, request, writer.is_stored)
         _describe(status, outcome, resolved)
         self.freshness.forget(key)
         return Result.done(message=outcome.message)
@@ -116,5 +118,4 @@ def _describe(status: CachedDiscoveryStatus, outcome: Outcome, resolved: Resolve
 def _as_reconcile_error(error: StageError) -> ReconcileError:
     if not error.retry:
         return TerminalError(error.reason, error.message)
-    wait = None if error.retry_after is None else timedelta(seconds=error.retry_after)
-    return ReconcileError(error.reason, error.message, retry_after=wait)
+    return ReconcileError(error.reason, error.message, retry_after=error.retry_after)

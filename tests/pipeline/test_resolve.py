@@ -152,7 +152,7 @@ async def test_a_registrys_request_to_wait_is_passed_on(registry, request_to):
     with pytest.raises(ResolutionError) as caught:
         await default_pipeline().run(request_to(registry, "acme.org/app"))
 
-    assert 80 < caught.value.retry_after <= 90
+    assert 80 < caught.value.retry_after.total_seconds() <= 90
 
 
 async def test_the_first_failure_ends_the_walk_while_other_fetches_hang(registry, request_to):

@@ -1,6 +1,7 @@
 import asyncio
 from datetime import timedelta
 from itertools import pairwise
+from weakref import WeakSet
 
 import pytest
 from structlog.testing import capture_logs
@@ -22,6 +23,7 @@ from discovery_controller.runtime import (
     changed,
     generation_changed,
 )
+from tests.garbage import Large, no_collections
 from tests.runtime.managed import Recording, managed, metric
 from tests.runtime.scripted_api import Thing, line, thing
 from tests.runtime.virtual_time import now, on_virtual_time, until
@@ -262,3 +264,20 @@ def test_a_declaration_that_cannot_work_is_refused():
         Controller.for_(Thing).indexed(Index(ConfigMap, lambda _: [])).build(Recording())
     with pytest.raises(ConfigurationError, match="at least one worker"):
         Controller.for_(Thing).build(Recording(), workers=0)
+
+
+@on_virtual_time
+async def test_the_variables_of_a_failed_reconcile_are_freed_without_a_collection():
+    alive = WeakSet()
+
+    async def fail(obj, ctx):
+        alive.add(value := Large())
+        failure = TerminalError("Hopeless", str(len(value)))
+        raise failure  # The frame has the error, and the error's traceback has the frame.
+
+    reconcile = Recording(fail)
+    with no_collections():
+        async with managed(Controller.for_(Thing).build(reconcile), thing("a", 1)) as api:
+            await asyncio.sleep(10)
+            assert metric(api, "controller_runtime_terminal_reconcile_errors_total") == 1
+            assert not alive
