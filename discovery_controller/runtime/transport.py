@@ -171,14 +171,15 @@ class Transport:
             if response.status < 300:
                 return response
             async with response:
-                error = _refusal(request, response.status, await response.read())
+                answer = await response.read()
             if response.status == 401 and not refreshed:
                 refreshed = True
                 self._credentials.reject(credential)
                 continue
             wait = _retry_after(response)
             if wait is None or not retries_left:
-                raise error
+                # Kept in a variable, it would form a cycle that holds the request's body.
+                raise _refusal(request, response.status, answer)
             retries_left -= 1
             self._count_retry(request, str(response.status))
             await asyncio.sleep(wait)

@@ -1,6 +1,7 @@
 import asyncio
 import socket
 from datetime import timedelta
+from weakref import WeakSet
 
 import aiohttp
 import pytest
@@ -23,6 +24,7 @@ from discovery_controller.runtime.aggregated import (
 )
 from discovery_controller.testing import async_eventually
 from discovery_controller.testing.certificates import Authority
+from tests.garbage import Large, no_collections
 from tests.runtime.aggregated_server import API_VERSION, ROOT, serving
 from tests.runtime.scripted_api import Thing, refusal
 
@@ -208,6 +210,20 @@ async def test_a_failure_is_a_status_that_tells_only_what_the_handler_chose(
     assert code == status["code"]
     assert status.items() <= body.items()
     assert "hunter2" not in str(body)
+
+
+async def test_the_variables_of_a_failed_handler_are_freed_without_a_collection(tmp_path):
+    alive = WeakSet()
+
+    async def fail(call):
+        alive.add(value := Large())
+        error = StatusError(409, str(len(value)))
+        raise error
+
+    with no_collections():
+        async with serving(tmp_path, api_with(fail)) as served:
+            assert (await served.call(PATH))[0] == 409
+            assert not alive
 
 
 async def test_a_handler_that_overruns_is_cancelled_and_frees_its_slot(tmp_path):

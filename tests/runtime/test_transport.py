@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from weakref import WeakSet
 
 import pytest
 from aiohttp import web
@@ -16,6 +17,7 @@ from discovery_controller.runtime import (
 )
 from discovery_controller.runtime.election import ApiLeaseStore
 from discovery_controller.runtime.transport import Request, Transport, _keepalive_socket
+from tests.garbage import Large, no_collections
 from tests.runtime.scripted_api import DROP, HANG, Stream, Thing, refusal, scripted_api, thing
 from tests.runtime.virtual_time import now, on_virtual_time, until
 
@@ -39,6 +41,24 @@ async def test_a_refusal_without_retry_after_is_final_and_quotes_the_server():
         with pytest.raises(ApiError, match=r"things/a: upstream is away \(HTTP 502\)"):
             await client.get(Thing, A)
         assert len(api.calls) == 1
+
+
+@on_virtual_time
+async def test_a_refused_write_is_freed_without_a_collection():
+    alive = WeakSet()
+
+    async def write(client):
+        alive.add(document := Large(thing("a", 1)))
+        try:
+            await client.raw(Thing).create(document)
+        except ApiError as error:
+            return error.code
+
+    with no_collections():
+        async with scripted_api() as api, Client(api.config) as client:
+            api.on("POST", refusal(409))
+            assert await write(client) == 409
+            assert not alive
 
 
 @on_virtual_time

@@ -17,7 +17,7 @@ from discovery_controller.runtime.aggregated.review import authorize
 from discovery_controller.runtime.aggregated.routes import Route, Routes
 from discovery_controller.runtime.aggregated.status import StatusError, status_response
 from discovery_controller.runtime.aggregated.trust import Trust
-from discovery_controller.runtime.errors import ConnectionFailed
+from discovery_controller.runtime.errors import ConnectionFailed, drop_tracebacks
 from discovery_controller.runtime.listener import Listener
 from discovery_controller.runtime.manager import Manager
 from discovery_controller.runtime.resource import Key
@@ -89,6 +89,7 @@ class Server:
                     reply = await route.handler(self._call(request, user, route, key))
                 return await send(reply, request, max_message_bytes=self.max_body_bytes)
         except StatusError as error:
+            drop_tracebacks(error)
             return status_response(error)
         except Exception as error:
             if deadline.expired():
