@@ -7,7 +7,7 @@ figure, and raises `BenchError` if a contender did not do the work.
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -79,10 +79,13 @@ class Bench:
             self._shared[start] = self._stack.enter_context(start(self))
         return cast(T, self._shared[start])
 
-    def alternate(self, contenders: Mapping[str, Callable[[], Sample]]) -> dict[str, Sample]:
+    def alternate(
+        self, contenders: Mapping[str, Callable[[], Sample]], *, counts: Collection[str] = ()
+    ) -> dict[str, Sample]:
         """Runs the contenders in turn, `runs` times, and returns the median of each figure.
 
-        Each round starts with another contender, so none always follows the same one.
+        Each round starts with another contender, so none always follows the same one. `counts`
+        are figures that owe nothing to noise: of those it returns the highest.
         """
         names = list(contenders)
         samples: dict[str, list[Sample]] = {name: [] for name in names}
@@ -92,7 +95,7 @@ class Bench:
                 samples[name].append(sample := contenders[name]())
                 figures = ", ".join(f"{figure} {value:.4g}" for figure, value in sample.items())
                 say(f"  {name}, run {number + 1}: {figures}")
-        return {name: _medians(taken) for name, taken in samples.items()}
+        return {name: _summary(taken, counts) for name, taken in samples.items()}
 
 
 @dataclass(frozen=True)
@@ -108,5 +111,16 @@ def say(text: str) -> None:
     print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True)
 
 
-def _medians(samples: list[Sample]) -> Sample:
-    return {name: statistics.median(sample[name] for sample in samples) for name in samples[0]}
+def counted(what: str, count: int, *, least: int) -> int:
+    """`count`, unless it is less than the work needs: a broken counter would meet any ceiling."""
+    if count < least:
+        raise BenchError(f"counted {count} {what}, but the work takes at least {least}")
+    return count
+
+
+def _summary(samples: list[Sample], counts: Collection[str]) -> Sample:
+    figures = {name: [sample[name] for sample in samples] for name in samples[0]}
+    return {
+        name: max(values) if name in counts else statistics.median(values)
+        for name, values in figures.items()
+    }

@@ -2,7 +2,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from hack.bench.harness import Bench, Row, at_least, at_most
+from hack.bench.harness import Bench, BenchError, Row, at_least, at_most, counted
 from hack.bench.report import table
 
 
@@ -52,3 +52,17 @@ def test_a_shared_part_starts_once_and_ends_with_the_suite():
 def test_the_verdict_is_on_the_ratio_if_there_is_a_peer(row, cells):
     assert table({"Workload": [row]}).endswith(f"{cells} |")
     assert row.missed == ("MISSED" in cells)
+
+
+def test_one_bad_count_in_three_runs_shows():
+    runs = iter([{"writes": 1, "time": 1}, {"writes": 2, "time": 9}, {"writes": 1, "time": 2}])
+
+    figures = Bench(3, ExitStack()).alternate({"a": runs.__next__}, counts=["writes"])
+
+    assert figures == {"a": {"writes": 2, "time": 2}}
+
+
+def test_a_counter_that_saw_too_little_is_an_error_and_no_result():
+    assert counted("writes", 5, least=5) == 5
+    with pytest.raises(BenchError, match="counted 0 writes, but the work takes at least 5"):
+        counted("writes", 0, least=5)

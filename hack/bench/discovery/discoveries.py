@@ -11,7 +11,7 @@ from hack.bench.discovery import graphs
 from hack.bench.discovery.cluster import Cluster, cluster, wait_for_successes
 from hack.bench.discovery.stalls import longest_stalls
 from hack.bench.discovery.walks import tenfold_rows
-from hack.bench.harness import Bench, Row, Sample, at_most, say
+from hack.bench.harness import Bench, Row, Sample, at_most, counted, say
 from hack.bench.peers import ROOT
 from hack.bench.usage import cpu_seconds, peak_resident_mib
 
@@ -20,6 +20,7 @@ _LARGE = "acme.test/operating-system"
 _LARGE_BYTES = 884_000
 _VERSIONS = 1_000
 _SMALL_GRAPH = 10
+_LARGE_RESULT_VERSIONS = 100
 _IMAGE_FIELDS = {
     "component": "component.name",
     "name": "resource.name",
@@ -51,20 +52,42 @@ def shared_walk(bench: Bench) -> Iterator[Row]:
                 "seconds": time.monotonic() - started,
                 "cpu": cpu_seconds(controller.pid) - cpu,
                 "memory": peak_resident_mib(controller.pid) - idle,
-                "requests": (walked := len(on.store.reads(path))) - before,
             }
+            walked = len(on.store.reads(path))
+            sample["requests"] = counted("requests", walked - before, least=_VERSIONS)
             on.check_statuses(tenant, count, version=graphs.VERSION, resolved=_VERSIONS)
             tenant.component(component=graphs.ROOT, semver=graphs.NEXT_VERSION)
             wait_for_successes(controller, 2 * count)
             on.check_statuses(tenant, count, version=graphs.NEXT_VERSION, resolved=_VERSIONS + 1)
         below = sum(f"/{graphs.ROOT}/" not in read for read in on.store.reads(path)[walked:])
-        return {**sample, "below": below}
+        return {**sample, "below": counted("requests for the new child", below, least=1)}
 
-    one, many = bench.alternate({"one": partial(run, 1), "200": partial(run, 200)}).values()
+    contenders = {"one": partial(run, 1), "200": partial(run, 200)}
+    one, many = bench.alternate(contenders, counts=["requests", "below"]).values()
     yield Row("registry requests", many["requests"], "", at_most(1.1), "one", one["requests"])
     yield Row("resident growth", many["memory"], "MiB", at_most(2), "one", one["memory"])
     yield Row("time", many["seconds"], "s", None, "one", one["seconds"])
     yield Row("new root with a new child: requests below it", many["below"], "", at_most(10))
+
+
+def large_results(bench: Bench) -> Iterator[Row]:
+    on = bench.shared(cluster)
+    url = on.store.near(on.store.tree(_LARGE_RESULT_VERSIONS))
+
+    def run(count: int) -> Sample:
+        tenant = on.tenant(url)
+        with on.controller(tenant, "--controllers=repository,component"):
+            tenant.settled(tenant.component(component=graphs.ROOT, semver=graphs.VERSION))
+        on.create_discoveries(tenant, [{}] * count)
+        with on.controller(tenant) as controller:
+            wait_for_successes(controller, count)
+            memory = peak_resident_mib(controller.pid)
+        on.check_statuses(tenant, count, version=graphs.VERSION, resolved=_LARGE_RESULT_VERSIONS)
+        tenant.clear()
+        return {"memory": memory}
+
+    few, many = bench.alternate({"10": partial(run, 10), "100": partial(run, 100)}).values()
+    yield Row("peak resident", many["memory"], "MiB", at_most(1.25), "10", few["memory"])
 
 
 def many_discoveries(bench: Bench) -> Iterator[Row]:

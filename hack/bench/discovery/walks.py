@@ -16,7 +16,7 @@ from discovery_controller.ocm.artifact import Layer
 from e2e.harness.controller import COMMAND
 from hack.bench.discovery import graphs
 from hack.bench.discovery.registry import DELAY_SECONDS, Catalogs, catalogs
-from hack.bench.harness import Bench, BenchError, Row, Sample, at_least, at_most, say
+from hack.bench.harness import Bench, BenchError, Row, Sample, at_least, at_most, counted, say
 from hack.bench.peers import CACHED_BYTECODE, python_environment
 from hack.bench.usage import peak_resident_mib
 
@@ -34,7 +34,8 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
     def ours(path: str) -> Sample:
         before = len(store.reads(path))
         sample = _query(store, store.distant(path), _VERSIONS)
-        return {**sample, "requests": len(store.reads(path)) - before}
+        requests = counted("requests", len(store.reads(path)) - before, least=_VERSIONS)
+        return {**sample, "requests": requests}
 
     def gardener(path: str, at_a_time: int = 1, size: int = _VERSIONS) -> Sample:
         root = [f"{store.distant_host}/{path}", graphs.ROOT, graphs.VERSION]
@@ -57,7 +58,9 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
         runs = [run.result()["seconds"] for of, run in started if of == form]
         say(f"  gardener-ocm, {form}: seconds {', '.join(f'{run:.4g}' for run in runs)}")
         concurrent = partial(gardener, path, AccessOptions().concurrency)
-        medians = bench.alternate({"ours": partial(ours, path), "concurrent": concurrent})
+        medians = bench.alternate(
+            {"ours": partial(ours, path), "concurrent": concurrent}, counts=["requests"]
+        )
         seconds = medians["ours"]["seconds"]
         against = partial(Row, f"{form}: time", seconds, "s", speedup=True)
         yield against(target=at_least(10), peer="gardener-ocm", theirs=statistics.median(runs))

@@ -1,6 +1,6 @@
 """The workloads about graphs and queries. docs/performance.md describes them."""
 
-from hack.bench.discovery.discoveries import gardener, many_discoveries, shared_walk
+from hack.bench.discovery.discoveries import gardener, large_results, many_discoveries, shared_walk
 from hack.bench.discovery.expressions import expressions
 from hack.bench.discovery.walks import cold_walk, many_versions
 from hack.bench.harness import Workload
@@ -12,5 +12,6 @@ WORKLOADS = [
     Workload("versions", "Cold walk of 10,000 versions", many_versions),
     Workload("sharing", "200 Discoveries on one root of 1,000 versions", shared_walk),
     Workload("gardener", "1,000 Discoveries over the Gardener graph", gardener),
+    Workload("results", "100 Discoveries with results of 0.7 MB", large_results),
     Workload("discoveries", "10,000 Discoveries", many_discoveries),
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from discovery_controller.testing import ControlPlane
 from discovery_controller.testing.process import Process
-from hack.bench.harness import BenchError, Sample
+from hack.bench.harness import BenchError, Sample, counted
 from hack.bench.peers import CACHED_BYTECODE
 from hack.bench.runtime.widgets import COUNT, Widgets
 from hack.bench.usage import cpu_seconds, peak_resident_mib
@@ -32,6 +32,17 @@ class Trials:
         self._widgets.reset()
         return asyncio.run(self._converge_then_edit(command))
 
+    def converge(self, command: Command) -> None:
+        """Stops the process as soon as it has converged."""
+
+        async def run() -> None:
+            async with self._widgets.observer() as observer, self._running(command) as process:
+                await observer.until_all_observed()
+                process.stop()
+
+        self._widgets.reset()
+        asyncio.run(run())
+
     def restart(self, command: Command) -> Sample:
         """Starts on Widgets whose status is current, as a finished run leaves them."""
         return asyncio.run(self._restart(command))
@@ -39,15 +50,16 @@ class Trials:
     async def _converge_then_edit(self, command: Command) -> Sample:
         writes_before = self._widgets.writes()
         async with self._widgets.observer() as observer:
-            started = time.perf_counter()
+            started, server_before = time.perf_counter(), self._server_cpu()
             async with self._running(command) as process:
                 await observer.until_all_observed()
                 converged = time.perf_counter() - started
                 figures = {
                     "converged": converged,
+                    "server": self._server_cpu() - server_before,
                     "cpu": await _cpu_once_idle(process),
                     "memory": peak_resident_mib(process.pid),
-                    "writes": (self._widgets.writes() - writes_before) / COUNT,
+                    "writes": self._writes_since(writes_before, least=COUNT) / COUNT,
                 }
                 delays = [1000 * await observer.edit(number) for number in range(EDITS)]
         percentiles = statistics.quantiles(delays, n=100, method="inclusive")
@@ -61,7 +73,15 @@ class Trials:
             await observer.edit(0)
             await _cpu_once_idle(process)
         the_edit_and_its_status = 2
-        return {"writes": self._widgets.writes() - writes_before - the_edit_and_its_status}
+        writes = self._writes_since(writes_before, least=the_edit_and_its_status)
+        return {"writes": writes - the_edit_and_its_status}
+
+    def _writes_since(self, before: int, *, least: int) -> int:
+        return counted("writes", self._widgets.writes() - before, least=least)
+
+    def _server_cpu(self) -> float:
+        assert self._plane._api_server is not None
+        return cpu_seconds(self._plane._api_server.pid)
 
     @asynccontextmanager
     async def _running(self, command: Command) -> AsyncIterator[Process]:

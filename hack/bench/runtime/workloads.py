@@ -15,8 +15,8 @@ from hack.bench.peers import cache_bytecode, go_program, python_environment
 from hack.bench.runtime.trial import Command, Trials
 from hack.bench.runtime.widgets import COUNT
 
-_CONTENDERS = Path(__file__).parent / "contenders"
-_WORKERS = "16"
+CONTENDERS = Path(__file__).parent / "contenders"
+WORKERS = "16"
 
 OURS, GO, BARE = "ours", "controller-runtime", "bare aiohttp"
 HANDLERS, EVENTS = "kopf handlers", "kopf `on.event`"
@@ -26,17 +26,17 @@ Medians = dict[str, Sample]
 
 
 def commands() -> dict[str, Command]:
-    kopf = python_environment("kopf", _CONTENDERS / "kopf-requirements.txt")
-    go = go_program("controller-runtime", _CONTENDERS / "controller_runtime")
+    kopf = python_environment("kopf", CONTENDERS / "kopf-requirements.txt")
+    go = go_program("controller-runtime", CONTENDERS / "controller_runtime")
     scripts: dict[str, Command] = {
-        OURS: [sys.executable, _CONTENDERS / "ours.py", _WORKERS],
-        BARE: [sys.executable, _CONTENDERS / "bare_loop.py", _WORKERS],
-        HANDLERS: [kopf, _CONTENDERS / "kopf_operator.py", "handlers"],
-        EVENTS: [kopf, _CONTENDERS / "kopf_operator.py", "events"],
+        OURS: [sys.executable, CONTENDERS / "ours.py", WORKERS],
+        BARE: [sys.executable, CONTENDERS / "bare_loop.py", WORKERS],
+        HANDLERS: [kopf, CONTENDERS / "kopf_operator.py", "handlers"],
+        EVENTS: [kopf, CONTENDERS / "kopf_operator.py", "events"],
     }
     for python, script, _ in scripts.values():
         cache_bytecode(python, script)
-    return {**scripts, GO: [go, f"--workers={_WORKERS}"]}
+    return {**scripts, GO: [go, f"--workers={WORKERS}"]}
 
 
 @contextmanager
@@ -45,9 +45,12 @@ def _medians(bench: Bench) -> Iterator[Medians]:
     with ControlPlane() as plane:
         trials = Trials(plane)
         medians = bench.alternate(
-            {name: partial(trials.converge_then_edit, line) for name, line in contenders.items()}
+            {name: partial(trials.converge_then_edit, line) for name, line in contenders.items()},
+            counts=["writes"],
         )
-        medians |= bench.alternate({_RESTARTED: partial(trials.restart, contenders[OURS])})
+        medians |= bench.alternate(
+            {_RESTARTED: partial(trials.restart, contenders[OURS])}, counts=["writes"]
+        )
     yield medians
 
 
@@ -67,7 +70,10 @@ def _converge(bench: Bench) -> Iterator[Row]:
         "s",
         {HANDLERS: at_most(0.25), EVENTS: at_most(0.5), BARE: at_most(2), GO: None},
     )
-    yield from compare("converged", "Time to converge", "s", {GO: at_most(1.1), HANDLERS: None})
+    yield from compare(
+        "converged", "Time to converge", "s", {GO: at_most(1.1), HANDLERS: None, BARE: None}
+    )
+    yield from compare("server", "The API server's CPU", "s", {GO: None})
     yield from compare("memory", "Peak memory", "MiB", dict.fromkeys([HANDLERS, BARE, GO]))
     yield Row("Writes an object", medians[OURS]["writes"], target=at_most(1))
     yield Row("Writes on restart", medians[_RESTARTED]["writes"], target=at_most(0))
