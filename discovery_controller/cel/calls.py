@@ -1,7 +1,7 @@
 """Closures that call functions, and the wording of a call that fails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from discovery_controller.cel.access import Code
 from discovery_controller.cel.errors import CelError, EvaluationError
@@ -12,8 +12,7 @@ from discovery_controller.cel.values import NUMBER_CLASSES, Value, type_name
 _MAX_MESSAGE = 700
 
 
-@dataclass(frozen=True, slots=True)
-class CallSite:
+class CallSite(NamedTuple):
     at: int
     function: str
     member: bool

@@ -12,7 +12,7 @@ from discovery_controller.cel.errors import CompileError, shorten, suggestion
 from discovery_controller.cel.functions import Function, signature
 from discovery_controller.cel.inference import Inference, is_open
 from discovery_controller.cel.library.formatting import check_format
-from discovery_controller.cel.meter import Budget
+from discovery_controller.cel.meter import Tally
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import (
     BOOL,
@@ -60,6 +60,7 @@ _NEVER_NULL = frozenset(kind.name for kind in (*NUMBERS, BOOL, STRING, BYTES, LI
 _CHOSEN_STATICALLY = re.compile(
     r"bool|bytes|double|duration|u?int|string|timestamp|reverse|get[A-Z]\w+|math\.\w+"
 )
+_KEEP_VARIABLES = (syntax.Name, syntax.ListLiteral, syntax.MapLiteral)
 _UNWRAP: list[_Signature] = [((optional_of(A),), A)]
 
 
@@ -67,9 +68,9 @@ def check(
     tree: Node,
     variables: Mapping[str, Type],
     functions: Mapping[str, Sequence[Function]],
-    budget: Budget,
+    tally: Tally,
 ) -> dict[Node, Function]:
-    checker = _Checker(variables, functions, budget)
+    checker = _Checker(variables, functions, tally)
     checker.check(tree)
     return checker.chosen
 
@@ -79,9 +80,9 @@ class _Checker:
         self,
         variables: Mapping[str, Type],
         functions: Mapping[str, Sequence[Function]],
-        budget: Budget,
+        tally: Tally,
     ) -> None:
-        self._budget = budget
+        self._tally = tally
         self.chosen: dict[Node, Function] = {}
         self._variables = variables
         self._globals = {**dict.fromkeys(TYPES_BY_NAME, TYPE), **variables}
@@ -90,12 +91,14 @@ class _Checker:
         # From the first macro with a variable on, cel-go lets `1 < 2.0` through.
         self._past_a_macro = False
         self._inference = Inference()
-        self._visible: dict[tuple[str, bool, bool], list[Function]] = {}
-        self._plain_calls: dict[object, tuple[dict[int, Type], Type | None]] = {}
+        self._visible: dict[tuple[str, bool, bool], tuple[list[Function], list[_Signature]]] = {}
+        # By the id of a list of signatures, which the checker or this module keeps alive.
+        self._candidates: dict[object, list[tuple[int, _Signature]]] = {}
+        self._plain_calls: dict[object, dict[int, Type]] = {}
         self._found: dict[Node, Type] = {}
 
     def check(self, node: Node) -> Type:
-        self._budget.spend(_NODE_COST)
+        self._tally.add(_NODE_COST)
         self._inference.next_node()
         match node:
             case syntax.Literal(value=value):
@@ -129,7 +132,7 @@ class _Checker:
             case syntax.Bind():
                 kind = self._bind(node)
         # Names and literals keep their type variables, so that a later use can still widen them.
-        if not isinstance(node, syntax.Name | syntax.ListLiteral | syntax.MapLiteral):
+        if not _is_plain(kind) and not isinstance(node, _KEEP_VARIABLES):
             kind = self._inference.resolve(kind)
         self._found[node] = kind
         return kind
@@ -189,20 +192,16 @@ class _Checker:
             given.insert(0, self.check(arguments[0]))
         overloads = self._functions[name]
         form = name, member, self._past_a_macro and name[0] in "<>"
-        if (visible := self._visible.get(form)) is None:
-            visible = self._visible[form] = [
+        if form not in self._visible:
+            visible = [
                 each
                 for each in overloads
                 if each.member == member and (form[2] or not each.dynamic_only)
             ]
-        key = (form, *[kind.name for kind in given]) if all(map(_is_plain, given)) else None
-        if key in self._plain_calls:
-            fitting, result = self._plain_calls[key]
-        else:
-            fitting = self._fitting([(each.parameters, each.result) for each in visible], given)
-            result = _common(fitting)
-            if key and result and _is_settled(result):
-                self._plain_calls[key] = fitting, result
+            self._visible[form] = visible, [(each.parameters, each.result) for each in visible]
+        visible, signatures = self._visible[form]
+        fitting = self._fitting(signatures, given)
+        result = _common(fitting)
         if result is None:
             raise CompileError(
                 _mismatch(name, [*map(self._inference.resolve, given[:8])], member, overloads),
@@ -231,16 +230,33 @@ class _Checker:
 
     def _fitting(self, signatures: Sequence[_Signature], given: Sequence[Type]) -> dict[int, Type]:
         """The result type of each overload that fits, by position."""
+        key = (id(signatures), *[kind.name for kind in given])
+        plain = all(map(_is_plain, given))
+        if plain and key in self._plain_calls:
+            return self._plain_calls[key]
         inference = self._inference
         results = {}
-        for position, (parameters, declared) in enumerate(signatures):
-            if len(parameters) != len(given) or any(map(_plainly_differ, given, parameters)):
-                continue
+        for position, (parameters, declared) in self._worth_trying(signatures, given):
             variables: dict[str, Type] = {}
             wanted = [inference.instantiate(parameter, variables) for parameter in parameters]
             if inference.fit(*zip(given, wanted, strict=True)):
                 results[position] = inference.resolve(inference.instantiate(declared, variables))
+        if plain and (result := _common(results)) and _is_settled(result):
+            self._plain_calls[key] = results
         return results
+
+    def _worth_trying(
+        self, signatures: Sequence[_Signature], given: Sequence[Type]
+    ) -> list[tuple[int, _Signature]]:
+        key = (id(signatures), *[kind.name if kind.name in _NEVER_NULL else "" for kind in given])
+        if key not in self._candidates:
+            self._candidates[key] = [
+                (position, (parameters, result))
+                for position, (parameters, result) in enumerate(signatures)
+                if len(parameters) == len(given)
+                and not any(map(_plainly_differ, given, parameters))
+            ]
+        return self._candidates[key]
 
     def _expect_bool(self, node: Node, kind: Type, role: str) -> None:
         if not self._inference.fit((kind, BOOL)):
@@ -322,6 +338,8 @@ class _Checker:
 
 def _common(results: dict[int, Type]) -> Type | None:
     first = next(iter(results.values()), None)
+    if len(results) < 2:
+        return first
     return first if all(result == first for result in results.values()) else DYN
 
 

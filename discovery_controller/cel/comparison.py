@@ -1,7 +1,5 @@
-"""Equality, order and membership. Walks are charged as they go: a value that shares its parts
+"""Equality and order. Walks are charged as they go: a value that shares its parts
 can be small in memory and exponential to traverse."""
-
-from dataclasses import dataclass
 
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, VISIT, Meter
@@ -9,7 +7,9 @@ from discovery_controller.cel.values import (
     ABSENT,
     NONE,
     NUMBER_CLASSES,
+    Duration,
     Optional,
+    Timestamp,
     Value,
     lookup,
     plain_key,
@@ -18,11 +18,7 @@ from discovery_controller.cel.values import (
 
 # Shorter strings are compared for the price of the step that compares them.
 _LONG_TEXT = 256
-_FEW_ITEMS = 16
-_CONTAINER = 1.25
-# A list this long that is searched this often gets an index, as one side of a join.
-_LONG_LIST = 64
-_SEARCHES_BEFORE_INDEX = 32
+_CONTAINER = 0.75
 
 
 def equal(meter: Meter, left: Value, right: Value) -> bool:
@@ -34,10 +30,12 @@ def equal(meter: Meter, left: Value, right: Value) -> bool:
     if kind is str or kind is bytes:
         if len(left) > _LONG_TEXT and len(left) == len(right):
             meter.charge(len(left) * COMPARED_CHARACTER)
-    elif kind is dict:
-        return len(left) == len(right) and _equal_maps(meter, left, right)
-    elif kind is list:
-        return len(left) == len(right) and _equal_lists(meter, left, right)
+    elif kind is dict or kind is list:
+        if left is right:
+            return meter.once(_equals_itself, left)
+        if len(left) != len(right):
+            return False
+        return _equal_maps(meter, left, right) if kind is dict else _equal_lists(meter, left, right)
     elif kind is Optional:
         if left is NONE or right is NONE:
             return left is right
@@ -45,6 +43,28 @@ def equal(meter: Meter, left: Value, right: Value) -> bool:
         return equal(meter, left.value, right.value)
     same: bool = left == right
     return same
+
+
+def _equals_itself(meter: Meter, container: Value) -> bool:
+    """All values do, but those that hold a NaN or a key that cannot be found."""
+    meter.charge(_CONTAINER + len(container) * COPY)
+    if type(container) is dict:
+        for key in container:
+            if type(key) is not str:
+                meter.fuel -= 4 * VISIT
+                if lookup(container, plain_key(key)) is ABSENT:
+                    return False
+        container = container.values()
+    for item in container:
+        kind = type(item)
+        if kind is dict or kind is list:
+            if not _equals_itself(meter, item):
+                return False
+        elif kind is not str:
+            meter.fuel -= VISIT
+            if not equal(meter, item, item):
+                return False
+    return True
 
 
 def _equal_lists(meter: Meter, left: list[Value], right: list[Value]) -> bool:
@@ -88,92 +108,11 @@ def compare_numbers(left: Value, right: Value) -> int:
     return sign
 
 
-@dataclass(slots=True)
-class _Searched:
-    items: list[Value]  # kept, so that no other list gets its id
-    times: int = 0
-    index: set[str | int] | None = None
-
-
-def _index_of(meter: Meter, items: list[Value]) -> set[str | int] | None:
-    """The strings of a list and the ids of its other items, once that pays."""
-    if len(items) < _LONG_LIST:
-        return None
-    if meter.searches is None:
-        meter.searches = {}
-    searched: _Searched = meter.searches.setdefault(id(items), _Searched(items))
-    searched.times += 1
-    if searched.times == _SEARCHES_BEFORE_INDEX:
-        length = sum([len(item) for item in items if type(item) is str])
-        meter.charge(2 * len(items) + length * COMPARED_CHARACTER)
-        searched.index = {item if type(item) is str else id(item) for item in items}
-    return searched.index
-
-
-def contains(meter: Meter, items: list[Value], wanted: Value) -> bool:
-    if type(wanted) is str:
-        if (index := _index_of(meter, items)) is not None:
-            meter.charge(len(wanted) * COMPARED_CHARACTER)
-            return wanted in index
-        # Python's own search is right here, since a string equals nothing but a string.
-        meter.charge(len(items) * (COPY / 4 + len(wanted) * COMPARED_CHARACTER / 4))
-        return wanted in items
-    if type(wanted) is dict and len(items) > _FEW_ITEMS:
-        # A descriptor is mostly sought in a list that it came from. Only NaN can make it unequal.
-        index = _index_of(meter, items)
-        meter.charge(0 if index else len(items) * COPY / 2)
-        if id(wanted) in (index or map(id, items)) and equal(meter, wanted, wanted):
-            return True
-    for item in items:
-        meter.fuel -= VISIT
-        if equal(meter, wanted, item):
-            return True
-    meter.charge(0)
-    return False
-
-
 def sorting_cost(keys: list[Value] | dict[Value, Value]) -> float:
     characters = sum([len(key) for key in keys if type(key) is str or type(key) is bytes])
-    per_pass = len(keys) * COPY / 2 + characters * COMPARED_CHARACTER / 4
+    per_pass = len(keys) * COPY / 3 + characters * COMPARED_CHARACTER / 4
+    if type(keys) is dict:
+        # Keys that are not strings are compared as pairs, and times among them by Python code.
+        kinds = [type(key[1]) for key in keys if type(key) is tuple]
+        per_pass += len(kinds) * COPY / 2 + kinds.count(Timestamp) + kinds.count(Duration)
     return len(keys) * VISIT + per_pass * len(keys).bit_length()
-
-
-class ValueSet:
-    """A set under CEL's equality, for values that Python cannot hash or would confuse."""
-
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
-        self._buckets: dict[int, list[Value]] = {}
-
-    def add(self, value: Value) -> bool:
-        """Whether the value is new."""
-        self._meter.charge(2)
-        bucket = self._buckets.setdefault(self._fingerprint(value), [])
-        if contains(self._meter, bucket, value):
-            return False
-        bucket.append(value)
-        return True
-
-    def __contains__(self, value: Value) -> bool:
-        self._meter.charge(1)
-        return contains(self._meter, self._buckets.get(self._fingerprint(value), []), value)
-
-    def _fingerprint(self, value: Value) -> int:
-        # Numbers are hashed as text, whose hash is salted, so collisions cannot be arranged.
-        kind = type(value)
-        if kind in NUMBER_CLASSES:
-            return hash((value + 0.0).hex())
-        if kind is list:
-            self._meter.charge(1 + len(value) * VISIT)
-            return hash(tuple([self._fingerprint(item) for item in value]))
-        if kind is dict:
-            self._meter.charge(1 + len(value) * 2 * VISIT)
-            total = 0
-            for key, item in value.items():
-                name = key if type(key) is str else self._fingerprint(plain_key(key))
-                total ^= hash((name, self._fingerprint(item)))
-            return total
-        if kind is Optional:
-            self._meter.charge(VISIT)
-            return 0 if value is NONE else self._fingerprint(value.value)
-        return hash(value)

@@ -13,12 +13,13 @@ from discovery_controller.cel.access import Code, Step
 from discovery_controller.cel.containers import Element
 from discovery_controller.cel.errors import EvaluationError, MissingError
 from discovery_controller.cel.functions import Dispatch, Function
+from discovery_controller.cel.library.operators import JOIN_WITHOUT_COPY
 from discovery_controller.cel.library.time_text import parse_duration, parse_timestamp
 from discovery_controller.cel.logic import Branch
-from discovery_controller.cel.meter import COMPARED_CHARACTER, Budget, Meter
+from discovery_controller.cel.meter import COMPARED_CHARACTER, Meter, Tally
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import TYPES_BY_NAME
-from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, describe
+from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, describe, stored_key
 
 # No weight is above cel-go's for the same node, except where cel-go counts nothing.
 _CONSTANT = 0.25
@@ -27,6 +28,11 @@ _STEP = 0.5
 _CALL = 1.0
 _LIST = 4.0
 _MAP = 8.0
+
+# From this many constants on, a list or record is copied and not built.
+_MANY_CONSTANTS = 16
+# A longer constant is compared as any other string, which is charged only if the lengths agree.
+_SHORT_TEXT = 256
 
 _COMPILING_A_NODE = 20
 _MAX_QUOTED = 120
@@ -51,9 +57,9 @@ class Compiler:
         variables: Collection[str],
         functions: Mapping[str, list[Function]],
         chosen: Mapping[Node, Function],
-        budget: Budget,
+        tally: Tally,
     ) -> None:
-        self._budget = budget
+        self._tally = tally
         self._chosen = chosen
         self._slot_count = 0
         self._inputs: dict[str, int] = {}
@@ -61,11 +67,14 @@ class Compiler:
         self._variables = variables
         self._globals = {*variables, *TYPES_BY_NAME}
         self._functions = functions
-        self._tables: dict[Function | tuple[str, bool], Dispatch] = {}
+        self._tables: dict[Function | tuple[str, bool, bool], Dispatch] = {}
+        # The operands whose items are only counted or searched.
+        self._uncopied: set[Node] = set()
         # A slot, or for a variable of cel.bind the code that fills and reads one.
         self._locals: dict[str, int | Code] = {}
         self._constants: dict[Code, Value] = {}
         self._slots: dict[Code, int] = {}
+        self._readers: dict[int, Code] = {}
         self._weight = 0.0
 
     def compile(self, tree: Node) -> Compiled:
@@ -79,7 +88,7 @@ class Compiler:
         return Branch(code, weight, node.start)
 
     def _compile(self, node: Node) -> Code:
-        self._budget.spend(_COMPILING_A_NODE)
+        self._tally.add(_COMPILING_A_NODE)
         match node:
             case syntax.Literal():
                 return self._constant(node.value)
@@ -90,16 +99,9 @@ class Compiler:
             case syntax.Call():
                 return self._call(node)
             case syntax.Logic():
-                self._weight += _CONSTANT
-                terms = []
-                for term in node.terms:
-                    terms.append(self._branch(term))
-                return logic.chain(node.operator == "||", terms)
+                return self._logic(node)
             case syntax.Conditional():
-                self._weight += _CONSTANT
-                condition = self._compile(node.condition)
-                branches = self._branch(node.if_true), self._branch(node.if_false)
-                return logic.conditional(condition, node.condition.start, *branches)
+                return self._conditional(node)
             case syntax.ListLiteral():
                 return self._list(node)
             case syntax.MapLiteral():
@@ -114,9 +116,35 @@ class Compiler:
         def constant(meter: Meter) -> Value:
             return value
 
-        self._weight += _CONSTANT + (len(value) * COMPARED_CHARACTER if type(value) is str else 0)
+        self._weight += _CONSTANT
         self._constants[constant] = value
         return constant
+
+    def _logic(self, node: syntax.Logic) -> Code:
+        decisive = node.operator == "||"
+        terms = []
+        for term in node.terms:
+            branch = self._branch(term)
+            if self._constants.get(branch.code) is not (not decisive):
+                terms.append(branch)
+        if not terms:
+            return self._constant(not decisive)
+        if self._constants.get(terms[0].code) is decisive:
+            return self._constant(decisive)
+        self._weight += _CONSTANT
+        return logic.chain(decisive, terms)
+
+    def _conditional(self, node: syntax.Conditional) -> Code:
+        condition = self._branch(node.condition)
+        if_true, if_false = self._branch(node.if_true), self._branch(node.if_false)
+        if type(known := self._constants.get(condition.code)) is bool:
+            taken, written = (if_true, node.if_true) if known else (if_false, node.if_false)
+            # Any other branch may give an optional, which `?:` has to collapse.
+            if taken.code in self._constants or isinstance(written, syntax.Conditional):
+                self._weight += taken.weight
+                return taken.code
+        self._weight += _CONSTANT + condition.weight
+        return logic.conditional(condition.code, condition.at, if_true, if_false)
 
     def _new_slot(self) -> int:
         self._slot_count += 1
@@ -126,12 +154,14 @@ class Compiler:
         self._weight += _VARIABLE
         if not isinstance(place, int):
             return place
+        if place in self._readers:
+            return self._readers[place]
 
         def variable(meter: Meter) -> Value:
             value = meter.slots[place]
             return collapsed(value) if type(value) is Optional else value
 
-        self._slots[variable] = place
+        self._slots[variable], self._readers[place] = place, variable
         return variable
 
     def _name(self, node: Node) -> Code | None:
@@ -158,6 +188,7 @@ class Compiler:
             else:
                 code = self._compile(node.index)
                 key = self._constants.get(code, ABSENT)
+                self._weight += _text_weight(key)
                 steps.append(Step(node.at, node.optional, key, code if key is ABSENT else None))
             node = node.operand
             base = self._name(node)
@@ -169,10 +200,14 @@ class Compiler:
 
     def _call(self, node: syntax.Call) -> Code:
         name, arguments, member = syntax.resolve_call(node, self._functions)
-        self._weight += _CALL
         if member and name in ("or", "orValue") and len(arguments) == 2:
+            self._weight += _STEP
             operand, otherwise = self._compile(arguments[0]), self._branch(arguments[1])
             return logic.fallback(operand, node.at, otherwise, unwrap=name == "orValue")
+        self._weight += _CALL
+        uncopied = name == "+" and node in self._uncopied
+        if uncopied or name in ("in", "size"):
+            self._uncopied.update(arguments if uncopied else arguments[-1:])
         codes = []
         for argument in arguments:
             codes.append(self._compile(argument))
@@ -181,9 +216,10 @@ class Compiler:
         if name in _TIME_LITERALS and not member and (shortcut := self._time_literal(name, codes)):
             return shortcut
         chosen = self._chosen.get(node)
-        key = chosen or (name, member)
+        key = chosen or (name, member, uncopied)
         if key not in self._tables:
             overloads = [chosen] if chosen else self._functions.get(name, [])
+            overloads = [JOIN_WITHOUT_COPY, *overloads] if uncopied else overloads
             self._tables[key] = Dispatch(each for each in overloads if each.member == member)
         texts = [self._text(argument) for argument in arguments]
         site = calls.CallSite(node.at, name, member, texts, narrowed=chosen is not None)
@@ -192,13 +228,12 @@ class Compiler:
     def _against_constant(self, operator: str, left: Code, right: Code) -> Code | None:
         if operator == "in":
             items = self._constants.get(right)
-            if type(items) is list and all(type(item) is str for item in items):
-                self._weight += max(map(len, items), default=0) * COMPARED_CHARACTER
+            if type(items) is list and all(map(_is_short_text, items)):
                 return calls.among_strings(left, frozenset(items))
             return None
         for operand, other in ((left, right), (right, left)):
             constant = self._constants.get(other, ABSENT)
-            if constant is None or type(constant) in (str, bool):
+            if constant is None or type(constant) is bool or _is_short_text(constant):
                 return calls.equals_constant(operand, constant, negated=operator == "!=")
         return None
 
@@ -221,11 +256,12 @@ class Compiler:
         elements = []
         for entry in node.entries:
             elements.append(Element(self._compile(entry.value), entry.optional, entry.value.start))
-        if all(each.code in self._constants and not each.optional for each in elements):
-            self._weight = before
-            return self._constant([self._constants[each.code] for each in elements])
         self._weight += _LIST
-        return containers.new_list(elements)
+        if any(each.optional for each in elements):
+            return containers.new_list(elements)
+        template = [self._constants.get(each.code) for each in elements]
+        places = [(place, each.code) for place, each in enumerate(elements)]
+        return self._mostly_constant(template, places, before) or containers.new_list(elements)
 
     def _map(self, node: syntax.MapLiteral) -> Code:
         before = self._weight
@@ -237,15 +273,33 @@ class Compiler:
             entries.append((key, value))
         self._weight += _MAP
         constants = self._constants
-        if any(
-            type(constants.get(key.code)) is not str or value.optional for key, value in entries
-        ):
+        if any(key.code not in constants or value.optional for key, value in entries):
             return containers.new_map(entries)
-        fields = [(constants[key.code], value.code) for key, value in entries]
-        if all(code in constants for _, code in fields):
-            self._weight = before
-            return self._constant({name: constants[code] for name, code in fields})
-        return containers.new_record(fields)
+        try:
+            fields = [(stored_key(constants[key.code]), value.code) for key, value in entries]
+        except EvaluationError:
+            return containers.new_map(entries)
+        template = {key: constants.get(code) for key, code in fields}
+        if len(template) < len(fields):
+            return containers.new_map(entries)
+        if shortcut := self._mostly_constant(template, fields, before):
+            return shortcut
+        if all(type(key) is str for key in template):
+            return containers.new_record(fields)
+        return containers.new_map(entries)
+
+    def _mostly_constant(
+        self, template: Value, places: list[tuple[Value, Code]], weight_before: float
+    ) -> Code | None:
+        holes = [(place, code) for place, code in places if code not in self._constants]
+        if not holes:
+            self._weight = weight_before
+            return self._constant(template)
+        filled = len(places) - len(holes)
+        if filled < _MANY_CONSTANTS:
+            return None
+        self._weight -= filled * _CONSTANT * (1 if type(template) is list else 2)
+        return containers.from_template(template, holes)
 
     def _loop(self, node: syntax.Loop) -> Code:
         self._weight += _CALL if node.macro in _RESULT_OVER_NULL else _LIST
@@ -278,7 +332,7 @@ class Compiler:
         return loops.selection(items, slot, predicate, transform)
 
     def _bind(self, node: syntax.Bind) -> Code:
-        self._weight += _CALL
+        self._weight += _STEP
         slot = self._new_slot()
         outer = self._locals
         if node.macro == "cel.bind":
@@ -292,6 +346,14 @@ class Compiler:
             code = logic.optional_map(operand, node.at, slot, body, wrap=node.macro == "optMap")
         self._locals = outer
         return code
+
+
+def _is_short_text(value: Value) -> bool:
+    return type(value) is str and len(value) <= _SHORT_TEXT
+
+
+def _text_weight(value: Value) -> float:
+    return len(value) * COMPARED_CHARACTER if type(value) is str else 0
 
 
 def _unbound(node: syntax.Name) -> Code:

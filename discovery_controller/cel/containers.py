@@ -1,13 +1,16 @@
 """Closures that build lists and maps."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from discovery_controller.cel.access import Code
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.logic import wrong_type
-from discovery_controller.cel.meter import COMPARED_CHARACTER, Meter
+from discovery_controller.cel.meter import COMPARED_CHARACTER, ELEMENT_SIZE, Meter
 from discovery_controller.cel.values import NONE, Optional, Value, stored_key
+
+# Bytes for an entry of a map, with its share of the empty places.
+_ENTRY_SIZE = 48
 
 
 class Element(NamedTuple):
@@ -37,6 +40,21 @@ def new_list(elements: Sequence[Element]) -> Code:
 def new_record(fields: Sequence[tuple[str, Code]]) -> Code:
     """A map whose keys are written out as strings, and whose entries are all there."""
     return lambda meter: {name: code(meter) for name, code in fields}
+
+
+def from_template(
+    template: list[Value] | dict[str, Value], holes: Sequence[tuple[Any, Code]]
+) -> Code:
+    """A list or record that is mostly constants: a copy, with the other places filled in."""
+    size = len(template) * (ELEMENT_SIZE if type(template) is list else _ENTRY_SIZE)
+
+    def run(meter: Meter) -> Value:
+        built: Value = meter.allocate(size, template.copy)
+        for place, code in holes:
+            built[place] = code(meter)
+        return built
+
+    return run
 
 
 def new_map(entries: Sequence[tuple[Element, Element]]) -> Code:

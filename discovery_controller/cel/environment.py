@@ -9,7 +9,7 @@ from discovery_controller.cel.errors import CelError, CompileError, CostError, E
 from discovery_controller.cel.functions import Function
 from discovery_controller.cel.json_values import to_json
 from discovery_controller.cel.library import STANDARD
-from discovery_controller.cel.meter import Budget, Meter
+from discovery_controller.cel.meter import Budget, Meter, Tally
 from discovery_controller.cel.types import Type
 from discovery_controller.cel.values import Value
 
@@ -89,15 +89,17 @@ class Environment:
         # Importing lark is slow, and many commands compile nothing.
         from discovery_controller.cel.parser import parse
 
-        budget = budget or Budget()
+        tally = Tally(budget or Budget())
         try:
             try:
-                tree = parse(source, budget)
-                chosen = check(tree, self._variables, self._functions, budget) if checked else {}
-                compiler = Compiler(source, self._variables, self._functions, chosen, budget)
+                tree = parse(source, tally)
+                chosen = check(tree, self._variables, self._functions, tally) if checked else {}
+                compiler = Compiler(source, self._variables, self._functions, chosen, tally)
                 return Program(source, compiler.compile(tree))
             except RecursionError:
                 raise CompileError("the expression is nested too deeply") from None
+            finally:
+                tally.report()
         except CelError as error:
             error.source = source
             raise

@@ -49,6 +49,14 @@ class Function:
     """Hidden from the checker, so that only dyn arguments reach it."""
 
 
+def once_per_list(compute: Callable[[Meter, Value], Value]) -> Implementation:
+    """For a pass over a list that a loop may ask for in every round, as cel-go hardly charges it.
+
+    The result takes the meter, and so does `compute`.
+    """
+    return lambda meter, items: meter.once(compute, items)
+
+
 class Library(list[Function]):
     """A list of functions, with a decorator that adds to it."""
 

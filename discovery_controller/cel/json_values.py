@@ -81,11 +81,14 @@ class _Conversion:
             value = None if value is NONE else value.value
         kind = type(value)
         if kind is not dict and kind is not list:
-            result = value if kind is str else _scalar(value)
+            # Bytes are priced before they are encoded, as they may be large.
+            result = value if kind is str or kind is bytes else _scalar(value)
+            if kind is bytes:
+                self._cost += text_cost(value, len(value) * 4 // 3)
             self._cost += VISIT + (text_cost(result) if type(result) is str else 0)
             if self._cost - self._reported > _REPORT_EVERY:
                 self.account()
-            return result
+            return base64.b64encode(value).decode() if kind is bytes else result
         if (done := self._done.get(id(value))) is None:
             done = self._done[id(value)] = self._container(value, depth)
         else:
@@ -136,8 +139,6 @@ def _scalar(value: Value) -> Any:
         return int(value) if abs(value) <= _EXACT else int(Decimal(repr(value)))
     if kind is Uint:
         return int(value)
-    if kind is bytes:
-        return base64.b64encode(value).decode()
     if kind is Duration:
         return go_duration(value)
     if kind is Timestamp:

@@ -4,6 +4,9 @@ A unit is about one of cel-go's. Work that cel-go leaves uncounted (copying list
 values) costs a small fraction of a unit for each element, and anything that allocates is charged
 first. Units are the same on every machine. Only work that cannot be priced beforehand, which is
 that of regular expressions, is bounded by processor time.
+
+A large value that is quick to make is charged for that time alone. Its memory counts toward the
+limit too, but only for as long as the value is in use.
 """
 
 import threading
@@ -12,6 +15,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from discovery_controller.cel.errors import CancelledError, CostError, TimeLimitError
+from discovery_controller.cel.holdings import Holdings
 from discovery_controller.cel.values import Value
 
 T = TypeVar("T")
@@ -26,6 +30,17 @@ VISIT = 1 / 4
 COMPARED_CHARACTER = 1 / 512
 # An error that is raised, unwinds and is absorbed.
 ABSORBED_ERROR = 3.0
+# Work on one value that is dearer than this is done once, and its result noted.
+WORTH_A_NOTE = 32.0
+
+# Bytes: of a list's element, of the memory that counts as a unit, and of a value worth tracking.
+ELEMENT_SIZE = 8
+_UNIT_SIZE = 64
+_LARGE_SIZE = 512
+_COPIED_BYTE = 1 / 512
+_TRACKING = 2.0
+# Shared by the evaluations that hold nothing, which are most. It stays empty.
+_NO_HOLDINGS = Holdings()
 
 # The limits and the cancel flag are looked at once in this many units.
 _SLICE = 2_000.0
@@ -40,6 +55,11 @@ def text_cost(text: str | bytes, length: int | None = None) -> float:
     """The price of producing `text`, or `length` characters as wide as its own."""
     narrow = type(text) is bytes or text.isascii()
     return (len(text) if length is None else length) / (32 if narrow else 8)
+
+
+def text_size(length: int, narrow: bool) -> int:
+    """The most bytes that a string takes. One wide character widens all the others."""
+    return length if narrow else 4 * length
 
 
 class Budget:
@@ -95,6 +115,25 @@ class Budget:
         self.spend(0)
 
 
+class Tally:
+    """Gathers the small steps of compiling, which would each cost as much again to report."""
+
+    __slots__ = ("_budget", "_units")
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._units = 0
+
+    def add(self, units: int) -> None:
+        self._units += units
+        if self._units > _SLICE:
+            self.report()
+
+    def report(self) -> None:
+        units, self._units = self._units, 0
+        self._budget.spend(units)
+
+
 def _out_of_time(whose: str, seconds: float) -> TimeLimitError:
     return TimeLimitError(
         f"cost limit exceeded: the regular expressions of {whose} may compute for {seconds:g} s"
@@ -107,16 +146,19 @@ class Meter:
     Hot code subtracts from `fuel` itself, and calls `refill` when that has turned negative.
     """
 
-    __slots__ = ("_budget", "_granted", "_seconds", "_used", "context", "fuel", "searches", "slots")
+    __slots__ = ("_budget", "_granted", "_seconds", "_used", "context", "fuel", "holdings", "slots")
 
     def __init__(self, slots: list[Value], budget: Budget | None, context: object) -> None:
         self.slots = slots
         self.context = context
-        self.searches: dict[int, Any] | None = None
-        """What `in` knows of the long lists that it has searched."""
+        self.holdings = _NO_HOLDINGS
         self.fuel = self._granted = _SLICE
         self._budget = budget
         self._used = self._seconds = 0.0
+
+    @property
+    def spent(self) -> float:
+        return self._used + self._granted - self.fuel
 
     def charge(self, units: float) -> None:
         self.fuel -= units
@@ -131,8 +173,51 @@ class Meter:
         if self._budget is not None:
             # Work beyond the limit was refused before it was done.
             self._budget.spend(units if units < COST_LIMIT else COST_LIMIT)
-        if self._used > COST_LIMIT:
-            raise CostError(f"cost limit exceeded: one evaluation may use {COST_LIMIT:,} units")
+        if self._used + self.holdings.units > COST_LIMIT:
+            self._make_room(0)
+
+    def allocate(self, size: int, make: Callable[..., T], *arguments: object) -> T:
+        """Call `make`, which does little but fill `size` bytes, if there is room for them."""
+        units = size / _UNIT_SIZE
+        if size < _LARGE_SIZE:
+            self.charge(units)
+            return make(*arguments)
+        self.charge(_TRACKING + size * _COPIED_BYTE)
+        holdings = self._make_room(units)
+        value = make(*arguments)
+        holdings.hold(value, units)
+        return value
+
+    def notes_on(self, value: Value) -> dict[object, Any]:
+        """A place for what was learned of a list or map, which lasts as long as that does."""
+        held = self.holdings.get(id(value))
+        if held is None:
+            self.charge(_TRACKING)
+            held = self._make_room(0).hold(value, 0)
+        return held.notes
+
+    def once(self, compute: Callable[["Meter", Value], T], value: Value) -> T:
+        """`compute(meter, value)`, which is not done again for the same value if it was dear."""
+        held = self.holdings.get(id(value))
+        if held is not None and compute in held.notes:
+            noted: T = held.notes[compute]
+            return noted
+        before = self.spent
+        result = compute(self, value)
+        if self.spent - before > WORTH_A_NOTE:
+            self.notes_on(value)[compute] = result
+        return result
+
+    def _make_room(self, units: float) -> Holdings:
+        if self.holdings is _NO_HOLDINGS:
+            self.holdings = Holdings()
+        holdings = self.holdings
+        if holdings.units > min(holdings.sweep_at, COST_LIMIT - self.spent - units):
+            self.fuel -= len(holdings) * VISIT
+            holdings.sweep()
+            if self.spent + holdings.units + units > COST_LIMIT:
+                raise CostError(f"cost limit exceeded: one evaluation may use {COST_LIMIT:,} units")
+        return holdings
 
     def timed(self, function: Callable[..., T], argument: object) -> T:
         """Call the function, on this thread's processor clock: time spent waiting is not on it."""

@@ -19,7 +19,7 @@ from discovery_controller.cel import macros
 from discovery_controller.cel.automaton import END, Automaton
 from discovery_controller.cel.errors import CompileError, shorten
 from discovery_controller.cel.literals import literal_value
-from discovery_controller.cel.meter import Budget
+from discovery_controller.cel.meter import Tally
 from discovery_controller.cel.syntax import (
     Call,
     Conditional,
@@ -57,7 +57,7 @@ _BUILD_LOCK = threading.Lock()
 _Parts = list[Any]
 
 
-def parse(source: str, budget: Budget) -> Node:
+def parse(source: str, tally: Tally) -> Node:
     if len(source) > MAX_SOURCE_LENGTH:
         raise CompileError(
             f"the expression has {len(source):,} characters; the limit is {MAX_SOURCE_LENGTH:,}"
@@ -67,7 +67,7 @@ def parse(source: str, budget: Budget) -> Node:
     with _BUILD_LOCK:
         grammar = _grammar()
     try:
-        tree: Node = grammar.parse(_metered(grammar.tokens(source), budget))
+        tree: Node = grammar.parse(_metered(grammar.tokens(source), tally))
     except UnexpectedCharacters as error:
         hint = _CHARACTER_HINTS.get(error.char, "")
         message = f"syntax error: unexpected character {error.char!r}{hint}"
@@ -81,13 +81,13 @@ def parse(source: str, budget: Budget) -> Node:
     return tree
 
 
-def _metered(tokens: Iterable[Token], budget: Budget) -> Iterator[Token]:
+def _metered(tokens: Iterable[Token], tally: Tally) -> Iterator[Token]:
     open_brackets = 0
     for token in tokens:
         open_brackets += _BRACKETS.get(token.value, 0)
         if open_brackets == MAX_NESTING:
             raise _too_deep(token.start_pos or 0)
-        budget.spend(_TOKEN_COST)
+        tally.add(_TOKEN_COST)
         yield token
 
 

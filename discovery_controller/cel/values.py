@@ -55,6 +55,16 @@ class Timestamp:
     offset_seconds: int = field(default=0, compare=False)
 
 
+@dataclass(frozen=True, slots=True)
+class Concatenation:
+    """Lists joined by `+` and not copied. It is made only for `in`, `size` or another such `+`."""
+
+    parts: tuple[list[Value], ...]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+
 TYPE_OF: Final[dict[type, types.Type]] = {
     type(None): types.NULL,
     bool: types.BOOL,
@@ -64,6 +74,7 @@ TYPE_OF: Final[dict[type, types.Type]] = {
     str: types.STRING,
     bytes: types.BYTES,
     list: types.LIST,
+    Concatenation: types.LIST,
     dict: types.MAP,
     Optional: types.OPTIONAL,
     Duration: types.DURATION,

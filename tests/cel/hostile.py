@@ -29,6 +29,12 @@ MAP_TREE = "[1]" + ".map(a, {'l': a, 'r': a})" * 40
 NUMBERS = "lists.range(100000)"
 # Text without a period, so that a regular expression's automaton keeps meeting new states.
 NOISE = "lists.range(20000).map(i, (i * i * 7919 + i / 3) % 10007 % 2 == 0 ? 'a' : 'b').join()"
+# Values that lie all over the heap, so that copying a list of them misses the processor's caches.
+SCATTERED = "lists.range(60000).map(i, string(i * 7919 % 60013)).sort()"
+CONSTANTS = ", ".join(["1"] * 5000)
+FIELDS = ", ".join(f"'k{number * 7919 % 10007}': 1" for number in range(5000))
+INT_KEYS = ", ".join(f"{number * 7919 % 10007}: 1" for number in range(3000))
+TIME_KEYS = ", ".join(f"timestamp({number * 7919 % 10007}): 1" for number in range(3000))
 
 NAMED = {
     "cubic comprehension": (
@@ -81,6 +87,99 @@ FURTHER = {
     "search a list": (over(NUMBERS, "-1 in v"), CostError),
     "index one list after another": (
         over(f"{NUMBERS}.map(i, '')", "cel.bind(w, v + [], r.all(k, !('a' in w)))"),
+        CostError,
+    ),
+    "sort one list after another": (
+        over(f"{NUMBERS}.map(i, i * 7919 % 10007)", "(v + [j]).sort()"),
+        CostError,
+    ),
+    "sort scattered strings": (
+        over(f"{SCATTERED}.sortBy(s, s.reverse())", "(v + ['']).sort()"),
+        CostError,
+    ),
+    "order string keys": (over(f"{{{FIELDS}}}", "v.exists(k, true)"), CostError),
+    "order int keys": (over(f"{{{INT_KEYS}}}", "v.exists(k, true)"), CostError),
+    "order time keys": (over(f"{{{TIME_KEYS}}}", "v.exists(k, true)"), CostError),
+    "format of time keys": (over(f"{{{TIME_KEYS}}}", "'%s'.format([v])"), CostError),
+    "search one list after another": (over(NUMBERS, "-1.0 in dyn(v + [j])"), CostError),
+    "search many parts": (over("[1, 2]", "-1 in " + " + ".join("v" * 200)), CostError),
+    "greatest of one list after another": (over(NUMBERS, "math.greatest(v + [j])"), CostError),
+    "keep indexes of numbers": (
+        over(NUMBERS, "r.map(k, v + [k]).map(w, r.all(n, !(-1 in w)))"),
+        CostError,
+    ),
+    "keep many small indexes": (
+        over(
+            "lists.range(8).map(n, [n])",
+            "r.map(k, v + [[k]]).map(w, v.all(n, !([-1] in w)))",
+        ),
+        CostError,
+    ),
+    "index a list of trees": (
+        over(f"lists.range(9).map(n, [n, {TREE}])", f"[0, {TREE}] in v"),
+        CostError,
+    ),
+    "index NaNs": (over(f"{NUMBERS}.map(i, 0.0 / 0.0)", "v[0] in v"), CostError),
+    "compare a tree with itself": (f"cel.bind(t, {MAP_TREE}, t == t)", CostError),
+    "compare lists of empty maps": (
+        over(f"[{NUMBERS}.map(i, {{}}), {NUMBERS}.map(i, {{}})]", "v[0] == v[1]"),
+        CostError,
+    ),
+    "compare ints with doubles": (
+        over(f"[{NUMBERS}, {NUMBERS}.map(i, double(i))]", "v[0] == v[1]"),
+        CostError,
+    ),
+    "drop copies of a list": (over(SCATTERED, "v + ['']"), CostError),
+    "drop reversed lists": (over(SCATTERED, "v.reverse()"), CostError),
+    "drop flattened lists": (over(SCATTERED, "[v, v].flatten()"), CostError),
+    "drop copies of a huge list": (over(doubled("[1]", 21), "v + [j]"), CostError),
+    "drop copies of a huge string": (over(doubled("'a'", 24), "v + 'b' in ['a']"), CostError),
+    "drop copies of a wide string": (over(WIDE, "bytes(v + string(j))"), CostError),
+    "drop encoded strings": (over(MEGABYTE, "base64.encode(bytes(v))"), CostError),
+    "drop hexadecimal strings": (over(MEGABYTE, "'%X'.format([v])"), CostError),
+    "keep copies of a list": (f"cel.bind(v, {NUMBERS}, v.map(i, v + [i]).size())", CostError),
+    "keep small copies": (
+        f"cel.bind(v, lists.range(62), {NUMBERS}.map(i, [v + v, v + [], v + []]).size())",
+        CostError,
+    ),
+    "keep short strings": (
+        f"cel.bind(s, {doubled(repr('a'), 7)}, {NUMBERS}.map(i, [s + s, s + s, s + s]).size())",
+        CostError,
+    ),
+    "drop copies close to the limit": (
+        "cel.bind(v, lists.range(64), cel.bind(kept, lists.range(47000).map(i, v + v.slice(0, 0)),"
+        " kept.all(i, kept.all(j, v + v != []))))",
+        CostError,
+    ),
+    "keep lists of constants": (f"{NUMBERS}.map(i, [i, {CONSTANTS}]).size()", CostError),
+    "keep maps of constants": (f"{NUMBERS}.map(i, {{'i': i, {FIELDS}}}).size()", CostError),
+    "drop maps of constants": (rounds(f"{{'j': j, {FIELDS}}}"), CostError),
+    "unused variables": (rounds("cel.bind(a, 1, " * 200 + "1" + ")" * 200), CostError),
+    "long chain of defaults": (
+        over("optional.of(1)", "v" + ".or(v)" * 200),
+        CostError,
+    ),
+    "long chain of variables": (over("true", "v" + "&&v" * 2000), CostError),
+    "format of a map tree": (f"'%s'.format([{MAP_TREE}])", CostError),
+    "format of one string many times": (
+        f"cel.bind(s, {doubled(repr('a'), 7)}, '%s'.format([['😀', {NUMBERS}.map(i, [s, s])]]))",
+        CostError,
+    ),
+    "format of a deep wide string": (
+        over(f"[{WIDE}]" + ".map(a, [[[[a]]]])" * 40, "'%s'.format([v])"),
+        CostError,
+    ),
+    "format of many doubles": (over(f"{NUMBERS}.map(i, 1e308)", "'%s'.format([v])"), CostError),
+    "format of many times": (
+        over(f"{NUMBERS}.map(i, timestamp('2020-01-01T00:00:00.5Z'))", "'%s'.format([v])"),
+        CostError,
+    ),
+    "format of keys in keys": (
+        f"'%s'.format([[{WIDE}]" + ".map(a, dyn({a: 1}))" * 100 + "])",
+        CostError,
+    ),
+    "huge bytes as a result": (
+        f"cel.bind(b, {doubled('b' + repr('aaaa'), 22)}, b + b)",
         CostError,
     ),
     "compare long strings": (over(f"[{MEGABYTE}, {MEGABYTE}]", "v[0] == v[1]"), CostError),

@@ -8,6 +8,7 @@ from discovery_controller.cel.library.number_text import (
     parse_double,
     parse_integer,
 )
+from discovery_controller.cel.meter import Meter, text_size
 from discovery_controller.cel.types import BOOL, BYTES, DOUBLE, DYN, INT, STRING, TYPE, UINT, A
 from discovery_controller.cel.values import (
     INT_MAX,
@@ -42,7 +43,6 @@ library += [
     Function("string", (UINT,), STRING, str, cost=None),
     Function("string", (DOUBLE,), STRING, general, cost=lambda _: 1),
     Function("string", (BOOL,), STRING, lambda flag: "true" if flag else "false", cost=None),
-    Function("bytes", (STRING,), BYTES, str.encode),
 ]
 
 
@@ -58,6 +58,11 @@ def _truncate_unsigned(number: float) -> Uint:
     if not 0 <= number <= UINT_MAX:
         raise EvaluationError("unsigned integer overflow")
     return Uint(number)
+
+
+@library.function("bytes", STRING, result=BYTES, cost=None, takes_meter=True)
+def _encode(meter: Meter, text: str) -> bytes:
+    return meter.allocate(text_size(len(text), text.isascii()), text.encode)
 
 
 @library.function("string", BYTES, result=STRING, cost=lambda data: len(data) / 8)

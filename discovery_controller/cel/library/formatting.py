@@ -3,14 +3,17 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 from discovery_controller.cel import syntax
+from discovery_controller.cel.comparison import sorting_cost
 from discovery_controller.cel.errors import CompileError, EvaluationError, shorten
 from discovery_controller.cel.functions import Library
 from discovery_controller.cel.inference import is_open
 from discovery_controller.cel.library.number_text import positional
+from discovery_controller.cel.library.strings import joined
 from discovery_controller.cel.library.time_text import in_seconds, rfc3339
-from discovery_controller.cel.meter import Meter
+from discovery_controller.cel.meter import VISIT, Meter, text_cost, text_size
 from discovery_controller.cel.types import DYN, OPTIONAL, STRING, TYPES_BY_NAME, Type, list_of
 from discovery_controller.cel.values import (
     Duration,
@@ -30,8 +33,11 @@ _ACCEPTED = {
     "b": {"int", "uint", "bool"},
     "o": {"int", "uint"},
 }
-# Every character is priced as a wide one, since one such character widens the whole result.
+# A character of a template or of bytes, which is priced as a wide one.
 _CHARACTER = 1 / 8
+_CONTAINER = 1.5
+_SCALAR = 1.5
+_TIME = 5.0
 
 library = Library()
 
@@ -63,7 +69,7 @@ def _check_type(verb: str, name: str) -> None:
 )
 def _format(meter: Meter, template: str, arguments: list[Value]) -> str:
     meter.charge(len(template) * _CHARACTER)
-    parts = []
+    parts: list[str] = []
     used = 0
     for text, verb, precision in _pieces(template):
         meter.charge(1)
@@ -71,42 +77,73 @@ def _format(meter: Meter, template: str, arguments: list[Value]) -> str:
         if verb:
             if used == len(arguments):
                 raise EvaluationError(f"format: more clauses than the {used} arguments")
-            parts.append(_clause(meter, verb, precision, arguments[used]))
+            _clause(meter, verb, precision, arguments[used], parts)
             used += 1
-    return "".join(parts)
+    return joined(meter, parts)
 
 
-def _clause(meter: Meter, verb: str, precision: int, value: Value) -> str:
+def _clause(meter: Meter, verb: str, precision: int, value: Value, parts: list[str]) -> None:
     _check_type(verb, type_name(value))
     if verb in "sd" or (type(value) is float and not math.isfinite(value)):
-        return _plain(meter, value)
-    if type(value) is str or type(value) is bytes:
-        meter.charge(len(value) * 4 * _CHARACTER)
-        digits = (value.encode() if isinstance(value, str) else value).hex()
-        return digits.upper() if verb == "X" else digits
-    text = f"{float(value):.{precision}{verb}}" if verb in "fe" else f"{int(value):{verb}}"
-    meter.charge(len(text) * _CHARACTER)
-    return text
-
-
-def _plain(meter: Meter, value: Value) -> str:
-    kind = type(value)
-    if kind is str or kind is bytes:
-        narrow = kind is str and value.isascii() and len(value) < 256
-        meter.charge(len(value) * (_CHARACTER / 4 if narrow else _CHARACTER))
-        text: str = value if kind is str else value.decode(errors="replace")
-        return text
-    if kind is list:
-        meter.charge(1 + len(value))
-        text = "[" + ", ".join([_plain(meter, item) for item in value]) + "]"
-    elif kind is dict:
-        meter.charge(1 + 2 * len(value))
-        pairs = [(_plain(meter, plain_key(k)), _plain(meter, item)) for k, item in value.items()]
-        text = "{" + ", ".join([f"{key}: {item}" for key, item in sorted(pairs)]) + "}"
+        _write(meter, value, parts)
+    elif type(value) is str or type(value) is bytes:
+        # The bytes, and their digits in both cases.
+        size = 5 * text_size(len(value), type(value) is bytes or value.isascii())
+        parts.append(meter.allocate(size, _hexadecimal, value, verb == "X"))
     else:
-        text = _plain_scalar(value)
-    meter.charge(len(text) * _CHARACTER / 4)
-    return text
+        text = f"{float(value):.{precision}{verb}}" if verb in "fe" else f"{int(value):{verb}}"
+        meter.charge(len(text) * _CHARACTER)
+        parts.append(text)
+
+
+def _hexadecimal(value: str | bytes, upper: bool) -> str:
+    digits = (value.encode() if isinstance(value, str) else value).hex()
+    return digits.upper() if upper else digits
+
+
+def _write(meter: Meter, value: Value, parts: list[str]) -> None:
+    """Add the pieces of `%s`. Strings are not copied until the end, however deep they lie."""
+    kind = type(value)
+    if kind is str:
+        parts.append(value)
+    elif kind is list:
+        meter.charge(_CONTAINER + len(value) * 2 * VISIT)
+        parts.append("[")
+        for item in value:
+            _write(meter, item, parts)
+            parts.append(", ")
+        _close(parts, "]", empty=not value)
+    elif kind is dict:
+        meter.charge(_CONTAINER + len(value) * VISIT + sorting_cost(value))
+        entries = [
+            (key if type(key) is str else _key_text(meter, key), item)
+            for key, item in value.items()
+        ]
+        parts.append("{")
+        for key, item in sorted(entries, key=itemgetter(0)):
+            parts += (key, ": ")
+            _write(meter, item, parts)
+            parts.append(", ")
+        _close(parts, "}", empty=not value)
+    elif kind is bytes:
+        meter.charge(_SCALAR + len(value) * _CHARACTER)
+        parts.append(value.decode(errors="replace"))
+    else:
+        parts.append(text := _plain_scalar(value))
+        meter.charge((_TIME if kind in (Duration, Timestamp) else _SCALAR) + text_cost(text))
+
+
+def _close(parts: list[str], bracket: str, *, empty: bool) -> None:
+    if not empty:
+        parts.pop()  # the last comma
+    parts.append(bracket)
+
+
+def _key_text(meter: Meter, key: Value) -> str:
+    parts: list[str] = []
+    _write(meter, plain_key(key), parts)
+    meter.charge(_SCALAR + sum(map(len, parts)) * _CHARACTER)
+    return "".join(parts)
 
 
 def _plain_scalar(value: Value) -> str:

@@ -1,9 +1,12 @@
 """The lists extension."""
 
-from discovery_controller.cel.comparison import ValueSet, sorting_cost
+from functools import partial
+
+from discovery_controller.cel.comparison import sorting_cost
 from discovery_controller.cel.errors import EvaluationError
-from discovery_controller.cel.functions import Function, Library
-from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, VISIT, Meter
+from discovery_controller.cel.functions import Function, Library, once_per_list
+from discovery_controller.cel.membership import ValueSet
+from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, ELEMENT_SIZE, VISIT, Meter
 from discovery_controller.cel.types import DYN, INT, ORDERED, A, list_of
 from discovery_controller.cel.values import ORDERED_CLASSES, TYPE_OF, Duration, Timestamp, Value
 
@@ -17,17 +20,16 @@ def _range(count: int) -> list[int]:
     return list(range(count))
 
 
-@library.function("reverse", _LIST, result=_LIST, member=True, cost=lambda x: len(x) * COPY)
-def _reverse(items: list[Value]) -> list[Value]:
-    return items[::-1]
+@library.function("reverse", _LIST, result=_LIST, member=True, cost=None, takes_meter=True)
+def _reverse(meter: Meter, items: list[Value]) -> list[Value]:
+    return meter.allocate(len(items) * ELEMENT_SIZE, lambda: items[::-1])
 
 
 @library.function("slice", _LIST, INT, INT, result=_LIST, member=True, cost=None, takes_meter=True)
 def _slice(meter: Meter, items: list[Value], start: int, end: int) -> list[Value]:
     if not 0 <= start <= end <= len(items):
         raise EvaluationError(f"cannot slice({start}, {end}) a list of length {len(items)}")
-    meter.charge((end - start) * COPY)
-    return items[start:end]
+    return meter.allocate((end - start) * ELEMENT_SIZE, lambda: items[start:end])
 
 
 @library.function(
@@ -42,15 +44,19 @@ def _flatten(meter: Meter, items: list[Value], depth: int = 1) -> list[Value]:
         sizes = [len(item) for item in items if type(item) is list]
         if not sizes:
             break
-        meter.charge(sum(sizes) * COPY)
-        flat = []
-        for item in items:
-            if type(item) is list:
-                flat += item
-            else:
-                flat.append(item)
-        items = flat
+        length = sum(sizes) + len(items) - len(sizes)
+        items = meter.allocate(length * ELEMENT_SIZE, _spliced, items)
     return items
+
+
+def _spliced(items: list[Value]) -> list[Value]:
+    flat = []
+    for item in items:
+        if type(item) is list:
+            flat += item
+        else:
+            flat.append(item)
+    return flat
 
 
 def only_strings(meter: Meter, items: list[Value]) -> bool:
@@ -62,11 +68,10 @@ def only_strings(meter: Meter, items: list[Value]) -> bool:
     return True
 
 
-@library.function("distinct", _LIST, result=_LIST, member=True, cost=None, takes_meter=True)
 def _distinct(meter: Meter, items: list[Value]) -> list[Value]:
     if only_strings(meter, items):
         return list(dict.fromkeys(items))
-    return list(filter(ValueSet(meter).add, items))
+    return list(filter(partial(ValueSet(meter).add, meter), items))
 
 
 def sort_by_keys(meter: Meter, items: list[Value], keys: list[Value]) -> list[Value]:
@@ -89,8 +94,10 @@ def _sort(meter: Meter, items: list[Value]) -> list[Value]:
 
 
 library += [
-    Function(
-        "sort", (list_of(kind),), list_of(kind), _sort, member=True, cost=None, takes_meter=True
+    Function(name, (kind,), kind, once_per_list(call), member=True, cost=None, takes_meter=True)
+    for name, call, kinds in (
+        ("distinct", _distinct, [_LIST]),
+        ("sort", _sort, [list_of(element) for element in ORDERED]),
     )
-    for kind in ORDERED
+    for kind in kinds
 ]

@@ -7,7 +7,8 @@ from functools import partial
 
 from discovery_controller.cel.comparison import compare_numbers
 from discovery_controller.cel.errors import EvaluationError
-from discovery_controller.cel.functions import Function, Implementation, Library
+from discovery_controller.cel.functions import Function, Implementation, Library, once_per_list
+from discovery_controller.cel.meter import Meter
 from discovery_controller.cel.types import BOOL, DOUBLE, DYN, INT, UINT, Type, list_of
 from discovery_controller.cel.values import (
     INT_MIN,
@@ -46,13 +47,19 @@ def _extreme_argument(direction: int, *numbers: Value) -> Value:
     return _extreme(direction, list(numbers))
 
 
+def _extreme_item(direction: int, meter: Meter, numbers: list[Value]) -> Value:
+    meter.charge(len(numbers))
+    return _extreme(direction, numbers)
+
+
 for _name, _direction in (("least", -1), ("greatest", 1)):
+    _of_list = once_per_list(partial(_extreme_item, _direction))
     for _kind in _NUMBERS:
         _add(_name, (_kind,), _kind, lambda number: number)
         _add(_name, (_kind, _kind), _kind, partial(_extreme_argument, _direction))
         library.append(
             Function(
-                f"math.{_name}", (list_of(_kind),), _kind, partial(_extreme, _direction), cost=len
+                f"math.{_name}", (list_of(_kind),), _kind, _of_list, cost=None, takes_meter=True
             )
         )
     for _pair in _MIXED:

@@ -8,10 +8,11 @@ import math
 import operator
 from collections.abc import Callable
 
-from discovery_controller.cel.comparison import compare_numbers, contains, equal
+from discovery_controller.cel.comparison import compare_numbers, equal
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.functions import Function, Implementation, Library
-from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, Meter, text_cost
+from discovery_controller.cel.membership import contains
+from discovery_controller.cel.meter import COMPARED_CHARACTER, ELEMENT_SIZE, Meter, text_size
 from discovery_controller.cel.types import (
     BOOL,
     BYTES,
@@ -30,6 +31,7 @@ from discovery_controller.cel.types import (
 from discovery_controller.cel.values import (
     ABSENT,
     INT_MIN,
+    Concatenation,
     Value,
     checked_int,
     checked_uint,
@@ -42,9 +44,8 @@ library = Library()
 @library.function("+", STRING, STRING, result=STRING, cost=None, takes_meter=True)
 @library.function("+", BYTES, BYTES, result=BYTES, cost=None, takes_meter=True)
 def _join_text(meter: Meter, left: Value, right: Value) -> Value:
-    # One wide character widens the whole result.
-    meter.charge(text_cost(right if left.isascii() else left, len(left) + len(right)))
-    return left + right
+    narrow = type(left) is bytes or (left.isascii() and right.isascii())
+    return meter.allocate(text_size(len(left) + len(right), narrow), operator.add, left, right)
 
 
 def _quotient(left: int, right: int) -> int:
@@ -99,9 +100,21 @@ def _unequal(meter: Meter, left: Value, right: Value) -> bool:
 
 
 @library.function("+", list_of(A), list_of(A), result=list_of(A), cost=None, takes_meter=True)
-def _join_lists(meter: Meter, left: list[Value], right: list[Value]) -> list[Value]:
-    meter.charge((len(left) + len(right)) * COPY)
-    return left + right
+def _join_lists(meter: Meter, left: list[Value], right: list[Value]) -> Value:
+    return meter.allocate((len(left) + len(right)) * ELEMENT_SIZE, operator.add, left, right)
+
+
+def _parts(items: list[Value] | Concatenation) -> tuple[list[Value], ...]:
+    return items.parts if isinstance(items, Concatenation) else (items,)
+
+
+JOIN_WITHOUT_COPY = Function(
+    "+",
+    (list_of(A), list_of(A)),
+    list_of(A),
+    lambda left, right: Concatenation(_parts(left) + _parts(right)),
+    cost=lambda left, right: 1,
+)
 
 
 def _by_number(holds: Callable[[int, int], bool]) -> Implementation:
@@ -130,7 +143,9 @@ for _name, _holds in (
 
 
 @library.function("in", A, list_of(A), result=BOOL, cost=None, takes_meter=True)
-def _in_list(meter: Meter, wanted: Value, items: list[Value]) -> bool:
+def _in_list(meter: Meter, wanted: Value, items: list[Value] | Concatenation) -> bool:
+    if isinstance(items, Concatenation):
+        return any(contains(meter, part, wanted) for part in items.parts)
     return contains(meter, items, wanted)
 
 

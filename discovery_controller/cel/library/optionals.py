@@ -1,8 +1,9 @@
 """Optional values. Their syntax and macros are in the parser and the compiler."""
 
 from discovery_controller.cel.errors import EvaluationError
-from discovery_controller.cel.functions import Function, Library
+from discovery_controller.cel.functions import Function, Library, once_per_list
 from discovery_controller.cel.library.time_text import FIRST_SECOND
+from discovery_controller.cel.meter import VISIT, Meter
 from discovery_controller.cel.types import BOOL, A, list_of, optional_of
 from discovery_controller.cel.values import (
     NONE,
@@ -51,10 +52,15 @@ def _last(items: list[Value]) -> Optional:
     return Optional(items[-1]) if items else NONE
 
 
-@library.function("unwrapOpt", list_of(_MAYBE), result=list_of(A), member=True)
-@library.function("optional.unwrap", list_of(_MAYBE), result=list_of(A))
-def _unwrap(items: list[Value]) -> list[Value]:
+def _unwrap(meter: Meter, items: list[Value]) -> list[Value]:
+    meter.charge(len(items) * VISIT)
     for item in items:
         if type(item) is not Optional:
             raise EvaluationError(f"expected a list of optionals, found {describe(item)} in it")
     return [item.value for item in items if item is not NONE]
+
+
+for _name, _member in (("unwrapOpt", True), ("optional.unwrap", False)):
+    library.function(
+        _name, list_of(_MAYBE), result=list_of(A), member=_member, cost=None, takes_meter=True
+    )(once_per_list(_unwrap))

@@ -1,10 +1,11 @@
 """The sets extension: lists taken as sets."""
 
 from collections.abc import Callable
+from functools import partial
 
-from discovery_controller.cel.comparison import ValueSet, contains
 from discovery_controller.cel.functions import Function, Library
 from discovery_controller.cel.library.lists import only_strings
+from discovery_controller.cel.membership import ValueSet, contains
 from discovery_controller.cel.meter import Meter
 from discovery_controller.cel.types import BOOL, A, list_of
 from discovery_controller.cel.values import Value
@@ -18,10 +19,7 @@ def _membership(meter: Meter, items: list[Value], probes: list[Value]) -> Callab
         return lambda probe: contains(meter, items, probe)
     if only_strings(meter, items) and only_strings(meter, probes):
         return set(items).__contains__
-    members = ValueSet(meter)
-    for item in items:
-        members.add(item)
-    return members.__contains__
+    return partial(ValueSet(meter, items).has, meter)
 
 
 def _contains(meter: Meter, items: list[Value], subset: list[Value]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.functions import Function, Implementation, Library, by_size
-from discovery_controller.cel.meter import COMPARED_CHARACTER, VISIT, Meter, text_cost
+from discovery_controller.cel.meter import COMPARED_CHARACTER, VISIT, Meter, text_cost, text_size
 from discovery_controller.cel.types import BOOL, INT, STRING, Type, list_of
 from discovery_controller.cel.values import Value, describe
 
@@ -31,7 +31,7 @@ def _method(
 
 
 def _affix_cost(text: str, affix: str) -> float:
-    return len(affix) * 4 * COMPARED_CHARACTER
+    return len(affix) * 4 * COMPARED_CHARACTER if len(affix) <= len(text) else 0
 
 
 def _search_cost(text: str, needle: str, *_: int) -> float:
@@ -114,16 +114,17 @@ def _split(meter: Meter, text: str, separator: str, most: int = -1) -> list[str]
 
 def _join(meter: Meter, items: list[Value], separator: str = "") -> str:
     meter.charge(len(items) * VISIT)
-    length = len(separator) * max(0, len(items) - 1)
-    widest = separator
     for item in items:
         if type(item) is not str:
             raise EvaluationError(f"join() needs a list of strings, found {describe(item)} in it")
-        length += len(item)
-        if not item.isascii():
-            widest = item
-    meter.charge(text_cost(widest, length))
-    return separator.join(items)
+    return joined(meter, items, separator)
+
+
+def joined(meter: Meter, parts: list[str], separator: str = "") -> str:
+    """Charges for the text, and not for the number of its parts."""
+    length = sum(map(len, parts)) + len(separator) * max(0, len(parts) - 1)
+    narrow = separator.isascii() and all(map(str.isascii, parts))
+    return meter.allocate(text_size(length, narrow), separator.join, parts)
 
 
 _STRINGS = list_of(STRING)
