@@ -1,12 +1,16 @@
 """Queries over 1,000 descriptors of 20 resources, each with what it costs in cel-go.
 
-All are within half of cel-go's limit, so all must finish here. The oracle checks the figures, and
-the tests run the queries without Go.
+All are within half of cel-go's limit, so all but the exceptions must finish here. The oracle checks
+the figures, and the tests run the queries without Go.
 """
 
 _FULL = "components.map(d, d.component).filter(c, c.resources != null)"
 _NAMES = "components.map(d, d.component.name)"
 _RESOURCES = f"{_FULL}.map(c, c.resources).flatten()"
+_ALL = f"cel.bind(all, dyn({_RESOURCES}), %s)"
+_CHARTS = "dyn(all.slice(0, 800).filter(r, r.type == 'helmChart'))"
+_WORDS = ", ".join(f"'w{number}'" for number in range(1000))
+_TABLE = ", ".join(f"{number}: 'w{number}'" for number in range(300))
 
 LARGE_QUERIES = {
     "components": 1,
@@ -43,4 +47,39 @@ LARGE_QUERIES = {
     " > timestamp('2025-06-01T00:00:00Z')).size()": 15_566,
     f"{_NAMES}.join(',').split(',').map(name, name.upperAscii().replace('.', '-'))": 102_794,
     "lists.range(300).all(a, lists.range(200).all(b, a + b >= 0))": 484_812,
+    f"'%s'.format([{_RESOURCES}]).size()": 41_081,
+    "'%s \N{EN DASH} all'.format([components]).size()": 13,
+    "components.map(d, base64.encode(bytes('%s'.format([d]))).size())": 461_844,
+    _ALL % f"cel.bind(charts, {_CHARTS}, all.filter(r, !(r in charts)).size())": 336_047,
+    _ALL % f"cel.bind(charts, {_CHARTS}, all.filter(r, r in charts + charts).size())": 135_327,
+    _ALL % "cel.bind(odd, dyn(lists.range(500).map(n, 2 * n + 1)),"
+    " all.filter(r, size(r.version) in odd).size())": 246_466,
+    "cel.bind(some, dyn(components.slice(0, 500)),"
+    " components.filter(d, !(d in some)).size())": 11_036,
+    f"cel.bind(names, {_NAMES},"
+    " components.map(d, (names + [d.component.version]).sort()[0]))": 45_034,
+    "components.slice(0, 150).map(a, components.filter(b, a == b).size())": 455_873,
+    _ALL % "components.map(d, (all + [d]).size())": 67_092,
+    _ALL % "components.filter(d, (all + [d]).last().value() == d).size()": 71_093,
+    _ALL % "all.filter(r, size(all + [r]) == 0).size()": 298_493,
+    _ALL % "cel.bind(sizes, components.map(d, size(d.component.name)),"
+    " all.filter(r, size(r.name) < math.least(sizes)).size())": 383_155,
+    _ALL
+    % f"cel.bind(names, dyn({_NAMES}), all.filter(r, r.name == names.sort()[0]).size())": 176_236,
+    _ALL % f"all.filter(r, {'true && ' * 500}has(r.digest)).size()": 186_953,
+    _ALL % f"all.filter(r, [r.name, {_WORDS}][0] == 'part-1').size()": 309_647,
+    _ALL % f"all.slice(0, 10000).filter(r, {{{_TABLE}}}[size(r.name)] == 'w6').size()": 476_104,
+}
+
+# The exceptions that docs/cel.md lists: cheap in cel-go's units, and too much work here.
+EXCEPTIONS = {
+    _ALL % "components.map(d, all + [d]).size()": 66_093,
+    _ALL % "all.filter(r, (all + [r])[0] == r).size()": 332_826,
+    _ALL % "components.filter(d, d in dyn(all + [d.component])).size()": 58_093,
+    "[1, 2, 3].map(n, '%s'.format([components]).size())": 96,
+    "cel.bind(copy, components.map(d, {'meta': d.meta, 'component': d.component}),"
+    " components.all(d, copy == components))": 151_024,
+    "components.slice(0, 80).map(a, components.filter(b,"
+    " timestamp(a.component.creationTime).getHours('UTC') == 1).size())": 482_103,
+    "components.map(a, (components + components).exists_one(b, false))": 17_012,
 }

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from discovery_controller.cel import COST_LIMIT
-from hack.oracle import catalog, expressions, versions
+from hack.oracle import catalog, expressions, large_forms, versions
 from hack.oracle.answers import Answer, Runner, semver_answer
-from hack.oracle.large_queries import LARGE_QUERIES
+from hack.oracle.large_queries import EXCEPTIONS, LARGE_QUERIES
 from hack.oracle.peer import Peer
 
 _SHOWN = 25
@@ -72,10 +72,29 @@ def compare_large_queries(peer: Peer) -> bool:
     return agreed
 
 
+def check_exceptions(peer: Peer) -> bool:
+    costs = [answer.cost for answer in peer.evaluate(EXCEPTIONS, catalog.large_bindings())]
+    as_recorded = costs == list(EXCEPTIONS.values())
+    print(f"Exceptions: cel-go's costs are {'as recorded' if as_recorded else costs}")
+    return as_recorded
+
+
+def compare_generated_queries(peer: Peer, seed: int, count: int) -> bool:
+    candidates, bindings = large_forms.generate(seed, count), catalog.large_bindings()
+    answers = dict(zip(candidates, peer.evaluate(candidates, bindings), strict=True))
+    questions = [each for each in answers if answers[each].cost <= COST_LIMIT / 2]
+    ours = list(map(Runner(bindings).evaluate, questions))
+    title = "Generated queries within half of cel-go's limit"
+    agreed = report(title, questions, [answers[each] for each in questions], ours)
+    print(f"  the dearest takes {max((our.cost for our in ours), default=0):,} units here")
+    return agreed
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=20_000, help="expressions, and versions")
+    parser.add_argument("--queries", type=int, default=20, help="over 1,000 descriptors")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         peer = Peer(Path(directory))
@@ -83,6 +102,8 @@ def main() -> int:
             compare_expressions(peer, options.seed, options.count),
             compare_versions(peer, options.seed, options.count),
             compare_large_queries(peer),
+            check_exceptions(peer),
+            compare_generated_queries(peer, options.seed, options.queries),
         ]
     return 0 if all(results) else 1
 

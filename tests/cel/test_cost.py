@@ -1,10 +1,11 @@
 import time
+from pathlib import Path
 
 import pytest
 
 from discovery_controller import cel
 from hack.oracle.catalog import large_bindings
-from hack.oracle.large_queries import LARGE_QUERIES
+from hack.oracle.large_queries import EXCEPTIONS, LARGE_QUERIES
 from tests.cel.hostile import FURTHER
 from tests.cel.running import ENVIRONMENT, failure, run
 
@@ -20,6 +21,14 @@ def thousand_descriptors():
 def test_what_takes_cel_go_half_its_limit_finishes(source, thousand_descriptors):
     assert LARGE_QUERIES[source] <= cel.COST_LIMIT / 2
     assert ENVIRONMENT.compile(source).evaluate_json(thousand_descriptors) is not None
+
+
+@pytest.mark.parametrize("source", EXCEPTIONS, ids=lambda source: source[-50:])
+def test_the_documented_exceptions_are_still_exceptions(source, thousand_descriptors):
+    page = (Path(__file__).parents[2] / "docs" / "cel.md").read_text(encoding="utf-8")
+    assert f"| {EXCEPTIONS[source]:,} |" in page
+    with pytest.raises(cel.CostError):
+        ENVIRONMENT.compile(source).evaluate(thousand_descriptors)
 
 
 @pytest.mark.parametrize("name", FURTHER)
