@@ -32,8 +32,11 @@ _ONLY_HELD = _references(Held([]))
 class Holdings(dict[int, Held]):
     """By the id of the value, oldest first."""
 
-    units = 0.0
-    sweep_at = _SLACK
+    __slots__ = ("sweep_at", "units")
+
+    def __init__(self) -> None:
+        self.units = 0.0
+        self.sweep_at = _SLACK
 
     def hold(self, value: Value, units: float) -> Held:
         held = self.get(id(value))

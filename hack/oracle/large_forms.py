@@ -52,7 +52,7 @@ _OF_A_RESOURCE = (
     f"{{'part-0': r.type, {_TABLE}}}[r.name] == 'team-7'",
     f"{{{_CODES}}}[size(r.name)] == 'n6'",
     f"[r.name, {_WORDS}][0] == 'part-1'",
-    "true && " * 100 + "has(r.digest)",
+    "true && " * 30 + "has(r.digest)",
 )
 _OF_A_COMPONENT = (
     "d in some",

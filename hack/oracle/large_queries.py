@@ -64,9 +64,9 @@ LARGE_QUERIES = {
     _ALL % "all.filter(r, size(all + [r]) == 0).size()": 298_493,
     _ALL % "cel.bind(sizes, components.map(d, size(d.component.name)),"
     " all.filter(r, size(r.name) < math.least(sizes)).size())": 383_155,
-    _ALL
-    % f"cel.bind(names, dyn({_NAMES}), all.filter(r, r.name == names.sort()[0]).size())": 176_236,
-    _ALL % f"all.filter(r, {'true && ' * 500}has(r.digest)).size()": 186_953,
+    _ALL % f"cel.bind(names, dyn({_NAMES}),"
+    " all.slice(0, 2000).filter(r, r.name == names.sort()[0]).size())": 72_127,
+    f"components.filter(d, {'true && ' * 4100}has(d.meta)).size()": 15_013,
     _ALL % f"all.filter(r, [r.name, {_WORDS}][0] == 'part-1').size()": 309_647,
     _ALL % f"all.slice(0, 10000).filter(r, {{{_TABLE}}}[size(r.name)] == 'w6').size()": 476_104,
 }
@@ -78,7 +78,7 @@ EXCEPTIONS = {
     _ALL % "components.filter(d, d in dyn(all + [d.component])).size()": 58_093,
     "[1, 2, 3].map(n, '%s'.format([components]).size())": 96,
     "cel.bind(copy, components.map(d, {'meta': d.meta, 'component': d.component}),"
-    " components.all(d, copy == components))": 151_024,
+    " components.slice(0, 300).all(d, copy == components))": 77_835,
     "components.slice(0, 80).map(a, components.filter(b,"
     " timestamp(a.component.creationTime).getHours('UTC') == 1).size())": 482_103,
     "components.map(a, (components + components).exists_one(b, false))": 17_012,
