@@ -8,6 +8,7 @@ left to the meter's clock.
 
 import re
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import re2
@@ -21,6 +22,7 @@ from discovery_controller.cel.values import describe
 # In bytes of text times instructions of the pattern.
 _MAX_STEPS = 40_000_000
 _UNTIMED_STEPS = 4_096
+_SMALL_PATTERN = 128
 _MAX_PATTERN_SIZE = 200_000
 # What RE2 may use for one pattern and its automaton: the first of these that is enough.
 _MEMORY_LIMITS = (1 << 18, 1 << 23)
@@ -36,6 +38,7 @@ class _Pattern(NamedTuple):
     instructions: int
     problem: str
     memory: int
+    search_briefly: Callable[[bytes], object] | None = None
 
 
 class _Cache:
@@ -72,7 +75,7 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
     data = text.encode()
     steps = len(data) * pattern.instructions
     if steps <= _UNTIMED_STEPS:
-        return pattern.regex.search(data) is not None
+        return (pattern.search_briefly or pattern.regex.search)(data) is not None
     if steps > _MAX_STEPS:
         raise CostError(
             f"cost limit exceeded: the pattern {describe(source)} is too large "
@@ -120,5 +123,22 @@ def _compile(source: str) -> _Pattern:
                 return _Pattern(None, 0, problem, _MEMORY_LIMITS[0])
         else:
             re2.purge()  # its cache is bounded by count alone
-            return _Pattern(regex, regex.programsize, "", memory)
+            if regex.programsize > _SMALL_PATTERN or memory != _MEMORY_LIMITS[0]:
+                return _Pattern(regex, regex.programsize, "", memory)
+            return _Pattern(regex, regex.programsize, "", 2 * memory, _as_set(source, options))
     raise CostError(f"cost limit exceeded: the pattern {describe(source)} is too large")
+
+
+def _as_set(source: str, options: Any) -> Callable[[bytes], object] | None:
+    """A set only says whether it matches, which on a short text takes less than half the time.
+
+    It is not for long ones: it keeps to its automaton even where that thrashes.
+    """
+    patterns = re2.Set.SearchSet(options)
+    try:
+        patterns.Add(source.encode())
+        patterns.Compile()
+    except re2.error:
+        return None  # A set needs a little more of the memory allowed.
+    search: Callable[[bytes], object] = patterns.Match
+    return search
