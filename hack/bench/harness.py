@@ -80,16 +80,20 @@ class Bench:
         return cast(T, self._shared[start])
 
     def alternate(
-        self, contenders: Mapping[str, Callable[[], Sample]], *, counts: Collection[str] = ()
+        self,
+        contenders: Mapping[str, Callable[[], Sample]],
+        *,
+        counts: Collection[str] = (),
+        times: int = 1,
     ) -> dict[str, Sample]:
-        """Runs the contenders in turn, `runs` times, and returns the median of each figure.
+        """Runs the contenders in turn, `times` x `runs` times, and returns each figure's median.
 
         Each round starts with another contender, so none always follows the same one. `counts`
         are figures that owe nothing to noise: of those it returns the highest.
         """
         names = list(contenders)
         samples: dict[str, list[Sample]] = {name: [] for name in names}
-        for number in range(self.runs):
+        for number in range(times * self.runs):
             first = number % len(names)
             for name in names[first:] + names[:first]:
                 samples[name].append(sample := contenders[name]())

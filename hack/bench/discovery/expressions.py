@@ -15,7 +15,8 @@ from discovery_controller.pipeline.functions import FUNCTIONS
 from hack.bench.discovery import graphs
 from hack.bench.harness import Bench, BenchError, Row, Sample, at_least, say
 
-_SECONDS_A_RUN = 0.15
+# Many short runs, so that a change in the machine's speed meets both sides alike.
+_SECONDS_A_RUN, _MORE_RUNS = 0.04, 7
 _RUNNERS = {"compiled": celpy.CompiledRunner, "interpreted": celpy.InterpretedRunner}
 
 
@@ -64,7 +65,7 @@ def expressions(bench: Bench) -> Iterator[Row]:
                 peers[name] = partial(_timed, evaluate)
         if not peers:
             raise BenchError(f"neither runner of cel-python evaluates {source}")
-        medians = bench.alternate({"ours": partial(_timed, ours), **peers})
+        medians = bench.alternate({"ours": partial(_timed, ours), **peers}, times=_MORE_RUNS)
         theirs, faster = min((medians[name]["µs"], name) for name in peers)
         peer = f"cel-python, {faster}"
         yield Row(title, medians["ours"]["µs"], "µs", at_least(10), peer, theirs, speedup=True)
