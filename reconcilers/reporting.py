@@ -14,7 +14,6 @@ from discovery_controller.formats.duration import format_duration
 from discovery_controller.runtime import (
     ApiError,
     Backoff,
-    ConfigurationError,
     Conflict,
     Context,
     ControllerError,
@@ -29,6 +28,7 @@ from discovery_controller.runtime import (
     remove_condition,
     set_condition,
 )
+from discovery_controller.runtime.manager import one_for
 from discovery_controller.runtime.resource import ObjectT, StatusT
 
 BACKOFF = Backoff(cap=timedelta(minutes=5), per_namespace=True)
@@ -62,11 +62,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, manager: Manager) -> "Outcomes":
-        try:
-            return manager.require(cls)
-        except ConfigurationError:
-            manager.provide(cls(manager))
-            return manager.require(cls)
+        return one_for(manager, cls, lambda: cls(manager))
 
     def expect(self, controller: str, *reasons: str) -> None:
         """Starts these series at zero, so that `increase()` sees the first of each."""

@@ -19,13 +19,13 @@ from discovery_controller.ocm.slots import FairSlots
 from discovery_controller.runtime import (
     Client,
     ConfigMap,
-    ConfigurationError,
     Json,
     Manager,
     Permission,
     ReconcileError,
     Secret,
 )
+from discovery_controller.runtime.manager import one_for
 from discovery_controller.services import Services
 
 T = TypeVar("T")
@@ -49,12 +49,12 @@ class Catalogs:
     @classmethod
     def of(cls, manager: Manager) -> "Catalogs":
         """The manager's instance. This also declares the right to read Secrets and ConfigMaps."""
-        try:
-            return manager.require(cls)
-        except ConfigurationError:
-            manager.provide(cls(manager.require(Services)))
+
+        def make() -> Catalogs:
             manager.needs(*_SOURCE_PERMISSIONS)
-            return manager.require(cls)
+            return cls(manager.require(Services))
+
+        return one_for(manager, cls, make)
 
     async def effective_config(
         self, client: Client, obj: inheritance.Configured, parent: Repository | Component | None

@@ -277,6 +277,14 @@ class Manager:
                 await servers.enter_async_context(probes.serve(address, routes))
 
 
+def one_for(manager: Manager, kind: type[T], make: Callable[[], T]) -> T:
+    """The manager's value of this type, which the first to ask provides."""
+    with suppress(ConfigurationError):
+        return manager.require(kind)
+    manager.provide(value := make())
+    return value
+
+
 # Answering at all shows that the loop turns. An API outage is no reason for a restart.
 _ALIVE = {"ping": lambda: True}
 

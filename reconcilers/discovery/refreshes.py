@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus, StoredPayload
 from discovery_controller.runtime import (
-    ConfigurationError,
     Conflict,
     Context,
     Key,
@@ -21,6 +20,7 @@ from discovery_controller.runtime import (
     TerminalError,
     Trigger,
 )
+from discovery_controller.runtime.manager import one_for
 from reconcilers.reporting import SUPERSEDED, SUSPENDED, as_failure
 
 _Reconcile = Reconcile[CachedDiscovery, CachedDiscoveryStatus]
@@ -47,11 +47,7 @@ class Refreshes:
 
     @classmethod
     def of(cls, manager: Manager) -> "Refreshes":
-        try:
-            return manager.require(cls)
-        except ConfigurationError:
-            manager.provide(cls())
-            return manager.require(cls)
+        return one_for(manager, cls, cls)
 
     def ask(self, request: Key, uid: str, discovery: CachedDiscovery) -> None:
         """Has the Discovery walk again, unless this request has asked already."""

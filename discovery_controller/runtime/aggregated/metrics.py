@@ -2,8 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.manager import Manager
+from discovery_controller.runtime.manager import Manager, one_for
 
 _PREFIX = "discovery_controller_aggregated_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
@@ -42,8 +41,4 @@ class ServerMetrics:
 
     @classmethod
     def of(cls, manager: Manager) -> "ServerMetrics":
-        try:
-            return manager.require(cls)
-        except ConfigurationError:
-            manager.provide(cls(manager.registry))
-            return manager.require(cls)
+        return one_for(manager, cls, lambda: cls(manager.registry))
