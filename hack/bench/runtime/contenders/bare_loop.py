@@ -29,9 +29,13 @@ async def write(session: aiohttp.ClientSession, stale: asyncio.Queue[dict[str, A
 
 async def watch(session: aiohttp.ClientSession, stale: asyncio.Queue[dict[str, Any]]) -> None:
     cache = {}
-    async with session.get(f"{_API}/widgets?watch=1") as response:
+    # With no version, the server may refuse the watch while its cache lags etcd.
+    async with session.get(f"{_API}/widgets?watch=1&resourceVersion=0") as response:
         async for line in response.content:
-            widget = orjson.loads(line)["object"]
+            event = orjson.loads(line)
+            if event["type"] == "ERROR":
+                sys.exit(f"the API server ended the watch: {line!r}")
+            widget = event["object"]
             metadata = widget["metadata"]
             cache[metadata["namespace"], metadata["name"]] = line
             if widget.get("status", {}).get("observedGeneration") != metadata["generation"]:
