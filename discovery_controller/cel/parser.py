@@ -64,8 +64,7 @@ def parse(source: str, tally: Tally) -> Node:
         )
     if surrogate := _SURROGATE.search(source):
         raise CompileError("the expression is not valid Unicode", surrogate.start())
-    with _BUILD_LOCK:
-        grammar = _grammar()
+    grammar = load_grammar()
     try:
         tree: Node = grammar.parse(_metered(grammar.tokens(source), tally))
     except UnexpectedCharacters as error:
@@ -79,6 +78,12 @@ def parse(source: str, tally: Tally) -> Node:
         message = f"syntax error: unexpected {shorten(error.token.value)!r}"
         raise CompileError(message, error.token.start_pos) from None
     return tree
+
+
+def load_grammar() -> Automaton:
+    """The first call builds it, which takes tenths of a second and never pauses."""
+    with _BUILD_LOCK:
+        return _grammar()
 
 
 def _metered(tokens: Iterable[Token], tally: Tally) -> Iterator[Token]:

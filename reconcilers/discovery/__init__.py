@@ -8,6 +8,7 @@ from discovery_controller.api.cached import (
     CachedDiscoveryStatus,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
+from discovery_controller.cel.parser import load_grammar
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, Controller, Manager, Result, any_of, changed
 from discovery_controller.services import Services
@@ -24,6 +25,8 @@ def _address(component: Component) -> object:
 
 
 def setup(manager: Manager) -> None:
+    # Left to the first query, this would starve the event loop just as a new leader is busiest.
+    load_grammar()
     services = manager.require(Services)
     refreshes = Refreshes.of(manager)
     refreshes.served = True

@@ -3,6 +3,7 @@ from datetime import timedelta
 import click
 import pytest
 
+from discovery_controller.cel import parser
 from discovery_controller.cli.assembly import Flags, assemble
 from discovery_controller.cli.run import run
 from discovery_controller.services import Services, Settings
@@ -17,6 +18,14 @@ def test_the_defaults_are_safe_and_match_those_of_the_library():
     assert (flags.metrics_bind_address, flags.health_probe_bind_address) == (":8080", ":8081")
     assert (flags.resolver_cache_ttl, flags.registry_concurrency) == (timedelta(minutes=30), 16)
     assert not (flags.leader_elect or flags.deny_loopback or flags.allowed_registries)
+
+
+def test_the_cel_grammar_is_built_before_the_manager_runs():
+    parser._grammar.cache_clear()
+
+    assemble(Flags.parse("--controllers=discovery"))
+
+    assert parser._grammar.cache_info().currsize == 1
 
 
 def test_every_flag_has_an_environment_variable_named_after_it():
