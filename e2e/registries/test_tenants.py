@@ -112,7 +112,9 @@ def test_damaged_content_is_never_published(tenant, server, damage, cause):
     assert cause in tenant.failure(edited, "ResolutionFailed")
     assert images(tenant.read(edited)) == ["lib:1"]
 
-    server.add(lib("lib:3"))
+    pushed = server.add(lib("lib:3")).blobs
+    # A retry that read the manifest before the push would, once healed, rightly get lib:2.
+    eventually(lambda: any(seen.target.endswith(tuple(pushed)) for seen in server.requests))
     server.heal()
     assert images(tenant.settled(edited)) == ["lib:3"]
 

@@ -130,6 +130,14 @@ async def test_an_outage_loses_nothing_that_was_fetched(repositories, server):
     assert server.count("blob") == 1
 
 
+async def test_a_failed_download_has_the_tag_checked_again(repositories, server):
+    catalog = open_url(repositories, server.url, NO_RETRIES)
+    server.fail(503, times=1, path="/blobs/")
+    await failure(fetch(catalog))
+    server.add(component(APP, provider="new"))
+    assert (await fetch(catalog)).descriptor.component["provider"] == "new"
+
+
 async def test_cancelling_the_reader_that_started_a_fetch_spares_the_others(repositories, server):
     server.hang()
     first = asyncio.create_task(fetch(open_url(repositories, server.url)))
