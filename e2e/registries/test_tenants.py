@@ -59,7 +59,8 @@ def pull_secret(tenant, server, password=PASSWORD):
 
 def ready(tenant, *config):
     """A Ready Component whose Repository has this configuration."""
-    tenant.repository(ocmConfig=config)
+    # Else the Repository's turning Ready may run the Component again, into a fault set up later.
+    tenant.settled(tenant.repository(ocmConfig=config))
     return tenant.settled(tenant.component())
 
 
@@ -209,7 +210,7 @@ def test_a_hung_registry_holds_up_only_its_own_objects(new_tenant, server, other
     # With no deadline, nothing but isolation can let the healthy objects through.
     patient = {"type": "http.config.ocm.software/v1alpha1", "timeout": "0s"}
     hung = {"url": other_server.url, "ocmConfig": [stuck.config_map("http", ocmconfig(patient))]}
-    stuck.repository("hung", **hung)
+    stuck.settled(stuck.repository("hung", **hung))
     stuck.settled(stuck.component("hung", repository="hung"))
 
     other_server.hang()
