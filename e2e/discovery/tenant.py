@@ -92,9 +92,10 @@ class Tenant:
     def refresh(self, name="again", *, discovery="images", **spec):
         return self.apply(RefreshRequest, name, {"discoveryRef": {"name": discovery}} | spec)
 
-    def ready_component(self, **spec):
-        # In this order the Component has no retry pending, whose requests a test might count.
-        self.settled(self.repository())
+    def ready_component(self, *config, **spec):
+        """A Ready Component whose Repository has these `ocmConfig` entries."""
+        # In this order no further run is pending, to add requests or meet a fault set up later.
+        self.settled(self.repository(ocmConfig=config) if config else self.repository())
         return self.settled(self.component(**spec))
 
     def config_map(self, name, text=None, *, key=".ocmconfig"):

@@ -57,20 +57,13 @@ def pull_secret(tenant, server, password=PASSWORD):
     return tenant.secret("pull", json.dumps({"auths": auths}), key=".dockerconfigjson")
 
 
-def ready(tenant, *config):
-    """A Ready Component whose Repository has this configuration."""
-    # Else the Repository's turning Ready may run the Component again, into a fault set up later.
-    tenant.settled(tenant.repository(ocmConfig=config))
-    return tenant.settled(tenant.component())
-
-
 @pytest.mark.parametrize(
     ("status", "text"), [(404, "HTTP 404 Not Found"), (403, "HTTP 403 Forbidden: denied or absent")]
 )
 def test_a_failure_locates_the_fault(tenant, server, status, text):
     server.add(lib(references=[("acme.org/lost", "2.0.0")]))
     server.fail(status, path="/lost/")
-    ready(tenant, pull_secret(tenant, server))
+    tenant.ready_component(pull_secret(tenant, server))
     assert tenant.failure(tenant.discovery(), "ResolutionFailed") == (
         f"cannot resolve acme.org/lost:2.0.0: repository {server.url}: {text} "
         f"(credentials matched) (path: {APP}:1.0.0 > {LIB}:1.0.0 > acme.org/lost:2.0.0)"
@@ -106,7 +99,7 @@ def swap_the_descriptor(server):
     ],
 )
 def test_damaged_content_is_never_published(tenant, server, damage, cause):
-    ready(tenant, tenant.config_map("http", ocmconfig(NO_RETRIES)))
+    tenant.ready_component(tenant.config_map("http", ocmconfig(NO_RETRIES)))
     tenant.settled(tenant.discovery())
     damage(server)
     edited = tenant.discovery(componentSelector={"expression": "true"})
@@ -124,7 +117,7 @@ def test_damaged_content_is_never_published(tenant, server, damage, cause):
 def test_a_namespace_without_credentials_gets_nothing_from_the_cache(new_tenant, server, scheme):
     getattr(server, f"demand_{scheme}")(USERS)
     owner, stranger = new_tenant(), new_tenant()
-    ready(owner, pull_secret(owner, server))
+    owner.ready_component(pull_secret(owner, server))
     assert images(owner.settled(owner.discovery())) == ["lib:1"]
 
     stranger.repository()
@@ -144,7 +137,7 @@ def test_a_namespace_without_credentials_gets_nothing_from_the_cache(new_tenant,
 
 
 def test_fixing_a_secret_revives_a_discovery_with_no_edit(tenant, server):
-    ready(tenant)
+    tenant.ready_component()
     server.demand_bearer(USERS)
     discovery = tenant.discovery(ocmConfig=[pull_secret(tenant, server, "outdated")])
     assert "denied or absent (credentials matched)" in tenant.failure(discovery, "ResolutionFailed")
@@ -164,7 +157,7 @@ def test_no_credential_shows_anywhere_or_follows_a_redirect(
     other_server.blobs = server.blobs
     server.redirect(other_server.url, query="?signature=signed-secret", path="/blobs/")
     credentials = login(server, username="alice", password=PASSWORD)
-    ready(tenant, tenant.secret("login", ocmconfig(credentials, NO_RETRIES)))
+    tenant.ready_component(tenant.secret("login", ocmconfig(credentials, NO_RETRIES)))
     tenant.settled(tenant.discovery("works"))
 
     server.add(lib("lib:2"))
@@ -222,7 +215,7 @@ def test_a_hung_registry_holds_up_only_its_own_objects(new_tenant, server, other
     eventually(lambda: other_server.in_flight == 16)
 
     for tenant in (stuck, neighbour):
-        ready(tenant)
+        tenant.ready_component()
         assert images(tenant.settled(tenant.discovery())) == ["lib:1"]
     assert not any(condition(stuck.read(each)) for each in waiting)
     assert other_server.most_in_flight == 16
@@ -238,7 +231,7 @@ def test_a_mirror_or_a_new_resolver_refreshes_the_payload_under_the_same_digest(
     other_server.add(app(), lib("mirror/lib:1"))
     other_server.add(lib("elsewhere/lib:1"), prefix="elsewhere")
     rules = tenant.config_map("rules")
-    ready(tenant, rules)
+    tenant.ready_component(rules)
     discovery = tenant.settled(tenant.discovery())
     digest = discovery["status"]["observedComponentDigest"]
 
