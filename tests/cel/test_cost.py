@@ -60,6 +60,11 @@ def test_a_branch_that_is_not_taken_costs_nothing():
         assert cost_of(loop.format(long)) == cost_of(loop.format("true"))
 
 
+def test_a_duration_is_charged_for_each_of_its_terms():
+    loop = "cel.bind(text, '{}', lists.range(100).map(i, duration(text)).size())"
+    assert cost_of(loop.format("1s" * 20)) - cost_of(loop.format("1s")) == 19 * 100
+
+
 def test_a_bound_variable_is_computed_once():
     assert 10_000 < cost_of("cel.bind(r, lists.range(10000), size(r) + size(r) + size(r))") < 10_100
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import date, datetime, tzinfo
 from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.functions import Function, Implementation, Library
 from discovery_controller.cel.library.time_text import (
-    EPOCH,
+    DAY,
     FIRST_SECOND,
     LAST_SECOND,
     UNITS,
@@ -27,14 +27,16 @@ from discovery_controller.cel.values import (
     SECOND,
     Duration,
     Timestamp,
-    Value,
     checked_int,
     describe,
 )
 
 _OFFSET = re.compile(r"([+-]?[0-9]{1,6}):([+-]?[0-9]{1,6})")
 _ZONE_NAME = re.compile(r"[A-Za-z0-9_+-]{1,32}(?:/[A-Za-z0-9_+-]{1,32}){0,3}")
-_DAY = 86_400
+_LONGEST_ZONE = 131
+# No zone changes its offset on the first or last days that `datetime` can hold.
+_EARLIEST = FIRST_SECOND + 2 * DAY
+_LATEST = LAST_SECOND - 2 * DAY
 
 # Learning that a zone does not exist takes a search of the file system.
 _UNKNOWN_ZONE = 300
@@ -43,7 +45,9 @@ _Field = Callable[[int, datetime, int], int]
 _FIELDS: dict[str, _Field] = {
     "getFullYear": lambda year, moment, nanoseconds: year,
     "getMonth": lambda year, moment, nanoseconds: moment.month - 1,
-    "getDayOfYear": lambda year, moment, nanoseconds: moment.timetuple().tm_yday - 1,
+    "getDayOfYear": lambda year, moment, nanoseconds: (
+        moment.toordinal() - date(moment.year, 1, 1).toordinal()
+    ),
     "getDayOfMonth": lambda year, moment, nanoseconds: moment.day - 1,
     "getDate": lambda year, moment, nanoseconds: moment.day,
     "getDayOfWeek": lambda year, moment, nanoseconds: moment.isoweekday() % 7,
@@ -56,15 +60,28 @@ _FIELDS: dict[str, _Field] = {
 library = Library()
 
 
-def _cost(*arguments: Value) -> float:
-    """Text of an ordinary length is cheap; a duration of a million terms is not."""
-    last = arguments[-1]
-    return 4 + (4 * max(0, len(last) - 40) if type(last) is str else 0)
+def _timestamp_cost(text: str) -> float:
+    """Twice cel-go's price for the usual spelling, and more for a fraction or an offset."""
+    return 1 + max(0, len(text) - 20) / 8
 
 
-def _add(name: str, parameters: tuple[Type, ...], result: Type, call: Implementation) -> None:
+def _printing_cost(timestamp: Timestamp) -> float:
+    return 2 if timestamp.offset_seconds or timestamp.nanoseconds % SECOND else 1
+
+
+def _duration_cost(text: str) -> float:
+    """Each term is dear, and may be as short as two characters."""
+    return max(1, len(text) / 2)
+
+
+def _add(
+    name: str,
+    parameters: tuple[Type, ...],
+    result: Type,
+    call: Implementation,
+    cost: Callable[..., float] = lambda *_: 1,
+) -> None:
     member = name.startswith("get")
-    cost = _cost if STRING in (*parameters, result) else lambda *_: 1
     library.append(Function(name, parameters, result, call, member=member, cost=cost))
 
 
@@ -87,40 +104,39 @@ def _sum(left: Duration, right: Duration) -> Duration:
 
 
 @lru_cache(maxsize=4096)
-def _named_zone(name: str) -> tzinfo | None:
+def _zone_rules(zone: str) -> tzinfo | int | None:
+    """The rules of a named zone, or the seconds of a fixed offset."""
+    # The controller's own zone is no business of an expression, so "Local" is UTC.
+    if zone in ("", "UTC", "Local"):
+        return 0
+    if match := _OFFSET.fullmatch(zone):
+        return int(match[1]) * 3600 + int(match[2]) * (-60 if zone[0] == "-" else 60)
     try:
-        return ZoneInfo(name)
+        return ZoneInfo(zone) if _ZONE_NAME.fullmatch(zone) else None
     except (KeyError, ValueError, OSError):
         return None
 
 
-def _offset_seconds(zone: str, seconds: int) -> int:
-    if match := _OFFSET.fullmatch(zone):
-        return int(match[1]) * 3600 + int(match[2]) * (-60 if zone[0] == "-" else 60)
-    # The controller's own zone is no business of an expression, so "Local" is UTC.
-    rules = (
-        UTC if zone in ("", "UTC", "Local") else _ZONE_NAME.fullmatch(zone) and _named_zone(zone)
-    )
-    if not rules:
-        raise EvaluationError(f"unknown time zone {describe(zone)}")
-    # No zone changes its offset on the first or last days that `datetime` can hold.
-    seconds = min(max(seconds, FIRST_SECOND + 2 * _DAY), LAST_SECOND - 2 * _DAY)
-    offset = (EPOCH + timedelta(seconds=seconds)).astimezone(rules).utcoffset()
-    return int(offset.total_seconds()) if offset else 0
-
-
 def _field_in_zone(field: _Field, meter: Meter, timestamp: Timestamp, zone: str) -> int:
-    try:
-        return _calendar_field(field, timestamp, zone)
-    except EvaluationError:
+    rules = _zone_rules(zone) if len(zone) <= _LONGEST_ZONE else None
+    if rules is None:
         meter.charge(_UNKNOWN_ZONE)
-        raise
-
-
-def _calendar_field(field: _Field, timestamp: Timestamp, zone: str = "") -> int:
+        raise EvaluationError(f"unknown time zone {describe(zone)}")
+    meter.charge(1)
+    if isinstance(rules, int):
+        return _calendar_field(field, timestamp, rules)
     seconds, nanoseconds = divmod(timestamp.nanoseconds, SECOND)
-    offset = _offset_seconds(zone, seconds) if zone else 0
-    return field(*wall_clock(seconds + offset), nanoseconds)
+    if _EARLIEST <= seconds <= _LATEST:
+        moment = datetime.fromtimestamp(seconds, rules)
+        return field(moment.year, moment, nanoseconds)
+    offset = datetime.fromtimestamp(_EARLIEST if seconds < 0 else _LATEST, rules).utcoffset()
+    return _calendar_field(field, timestamp, int(offset.total_seconds()) if offset else 0)
+
+
+def _calendar_field(field: _Field, timestamp: Timestamp, offset: int = 0) -> int:
+    seconds, nanoseconds = divmod(timestamp.nanoseconds, SECOND)
+    year, moment = wall_clock(seconds + offset)
+    return field(year, moment, nanoseconds)
 
 
 def _whole_units(unit: int, duration: Duration) -> int:
@@ -132,13 +148,13 @@ def _milliseconds(duration: Duration) -> int:
 
 
 _add("timestamp", (TIMESTAMP,), TIMESTAMP, lambda timestamp: timestamp)
-_add("timestamp", (STRING,), TIMESTAMP, parse_timestamp)
+_add("timestamp", (STRING,), TIMESTAMP, parse_timestamp, _timestamp_cost)
 _add("timestamp", (INT,), TIMESTAMP, lambda seconds: checked_timestamp(seconds * SECOND))
 _add("duration", (DURATION,), DURATION, lambda duration: duration)
-_add("duration", (STRING,), DURATION, parse_duration)
+_add("duration", (STRING,), DURATION, parse_duration, _duration_cost)
 _add("int", (TIMESTAMP,), INT, lambda timestamp: timestamp.nanoseconds // SECOND)
 _add("int", (DURATION,), INT, lambda duration: duration.nanoseconds)
-_add("string", (TIMESTAMP,), STRING, rfc3339)
+_add("string", (TIMESTAMP,), STRING, rfc3339, _printing_cost)
 _add("string", (DURATION,), STRING, in_seconds)
 
 _add("+", (DURATION, DURATION), DURATION, _sum)
@@ -155,7 +171,7 @@ library.append(
 for _name, _field in _FIELDS.items():
     _add(_name, (TIMESTAMP,), INT, partial(_calendar_field, _field))
     _in_zone = library.function(
-        _name, TIMESTAMP, STRING, result=INT, member=True, cost=_cost, takes_meter=True
+        _name, TIMESTAMP, STRING, result=INT, member=True, cost=None, takes_meter=True
     )
     _in_zone(partial(_field_in_zone, _field))
 for _name, _unit in (("getHours", "h"), ("getMinutes", "m"), ("getSeconds", "s")):

@@ -1,16 +1,17 @@
 """Timestamps and durations to and from text, in Go's spellings and to the nanosecond."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.library.number_text import not_convertible, positional
 from discovery_controller.cel.values import INT_MAX, INT_MIN, SECOND, Duration, Timestamp
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1)
+DAY = 86_400
 # The calendar repeats after 400 years, weekdays included. Years 0 and 10000, which an offset can
 # reach and `datetime` cannot hold, are computed one cycle away.
-CYCLE_SECONDS = 146_097 * 86_400
+CYCLE_SECONDS = 146_097 * DAY
 FIRST_SECOND = -62_135_596_800
 LAST_SECOND = 253_402_300_799
 
@@ -23,8 +24,10 @@ UNITS = {
     "h": 3600 * SECOND,
 }
 _TERM = re.compile(r"(?=\.?[0-9])0*+([0-9]{0,19})(?:\.([0-9]{0,18})[0-9]*+)?([^0-9.]{1,2})")
+# The hour stops at 23 here, because newer Pythons read 24:00 as the next day.
 _RFC3339 = re.compile(
-    r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9})\d*+)?(?:Z|([+-])(\d\d):(\d\d))",
+    r"(\d{4})(-\d\d-\d\dT)(2[0-3]|[01]?\d)(:\d\d:\d\d)(?:[.,](\d{1,9})\d*+)?"
+    r"(?:Z|([+-])(\d\d):(\d\d))",
     re.ASCII,
 )
 
@@ -38,7 +41,7 @@ def checked_timestamp(nanoseconds: int, offset_seconds: int = 0) -> Timestamp:
 def wall_clock(seconds: int) -> tuple[int, datetime]:
     """The year at that many seconds after 1970, and a datetime that has all else right."""
     cycles, rest = divmod(seconds, CYCLE_SECONDS)
-    moment = EPOCH + timedelta(seconds=rest)
+    moment = _EPOCH + timedelta(0, rest)
     return moment.year + 400 * cycles, moment
 
 
@@ -46,27 +49,36 @@ def parse_timestamp(text: str) -> Timestamp:
     match = _RFC3339.fullmatch(text)
     if match is None:
         raise not_convertible(text, "RFC 3339 timestamp")
-    *fields, fraction, sign, hours, minutes = match.groups("0")
-    year, month, day, hour, minute, second = map(int, fields)
-    cycles, year = divmod(year - 2000, 400)
+    year, day, hour, rest, fraction, sign, hours, minutes = match.groups()
+    cycles = 0
+    if year == "0000":
+        year, cycles = "0400", -1
     try:
-        moment = datetime(2000 + year, month, day, hour, minute, second, tzinfo=UTC)
+        span = datetime.fromisoformat(f"{year}{day}{hour.zfill(2)}{rest}") - _EPOCH
     except ValueError:
         raise not_convertible(text, "date and time") from None
-    if int(hours) > 24 or int(minutes) > 60:
-        raise not_convertible(text, "RFC 3339 timestamp")
-    offset = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
-    seconds = int(moment.timestamp()) + cycles * CYCLE_SECONDS - offset
-    return checked_timestamp(seconds * SECOND + int(fraction.ljust(9, "0")), offset)
+    offset = 0
+    if sign:
+        if hours > "24" or minutes > "60":
+            raise not_convertible(text, "RFC 3339 timestamp")
+        offset = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+    seconds = span.days * DAY + span.seconds + cycles * CYCLE_SECONDS - offset
+    nanoseconds = int(fraction.ljust(9, "0")) if fraction else 0
+    return checked_timestamp(seconds * SECOND + nanoseconds, offset)
 
 
 def rfc3339(timestamp: Timestamp) -> str:
     offset = timestamp.offset_seconds
     seconds, nanoseconds = divmod(timestamp.nanoseconds, SECOND)
     year, moment = wall_clock(seconds + offset)
+    return f"{year:04}{moment.isoformat()[4:19]}{_fraction(nanoseconds, 9)}{_zone(offset)}"
+
+
+def _zone(offset: int) -> str:
+    if not offset:
+        return "Z"
     hours, minutes = divmod(abs(offset) // 60, 60)
-    zone = f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "Z"
-    return f"{year:04}{moment.isoformat()[4:19]}{_fraction(nanoseconds, 9)}{zone}"
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def parse_duration(text: str) -> Duration:
