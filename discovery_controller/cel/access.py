@@ -14,6 +14,7 @@ from discovery_controller.cel.values import (
     INT_MAX,
     NONE,
     NUMBER_CLASSES,
+    Concatenation,
     Optional,
     Value,
     collapsed,
@@ -25,6 +26,7 @@ from discovery_controller.cel.values import (
 Code = Callable[[Meter], Value]
 
 _KEY_CLASSES = NUMBER_CLASSES | {str, bool}
+_LIST_CLASSES = (list, Concatenation)
 
 
 class Step(NamedTuple):
@@ -137,7 +139,7 @@ def _element(container: Value, key: Value, at: int) -> Value:
         raise EvaluationError(f"cannot index by {describe(key)}", at)
     if type(container) is dict:
         return lookup(container, key)
-    if type(container) is not list:
+    if type(container) not in _LIST_CLASSES:
         return ABSENT
     if kind is not int:
         if kind is str:
@@ -150,7 +152,7 @@ def _element(container: Value, key: Value, at: int) -> Value:
 
 
 def _missing(container: Value, key: Value, at: int) -> MissingError:
-    if type(container) is list:
+    if type(container) in _LIST_CLASSES:
         return MissingError(f"index out of bounds: {key}", at)
     message = f"no such key: {shorten(key) if type(key) is str else describe(key)}"
     if type(container) is not dict:

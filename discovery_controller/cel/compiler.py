@@ -4,13 +4,14 @@ The compiler also adds up the weight of the nodes that always run together, so t
 touched once for each branch or round of a loop and not once for each node.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 
 from discovery_controller.cel import access, calls, containers, logic, loops, syntax
 from discovery_controller.cel.access import Code, Step
-from discovery_controller.cel.containers import Element
+from discovery_controller.cel.containers import Element, Pair
 from discovery_controller.cel.errors import EvaluationError, MissingError
 from discovery_controller.cel.functions import Dispatch, Function
 from discovery_controller.cel.library.operators import JOIN_WITHOUT_COPY
@@ -29,7 +30,7 @@ _CALL = 1.0
 _LIST = 4.0
 _MAP = 8.0
 
-# From this many constants on, a list or record is copied and not built.
+# From this many on, the constants of a list or map are copied in runs.
 _MANY_CONSTANTS = 16
 # A longer constant is compared as any other string, which is charged only if the lengths agree.
 _SHORT_TEXT = 256
@@ -68,7 +69,7 @@ class Compiler:
         self._globals = {*variables, *TYPES_BY_NAME}
         self._functions = functions
         self._tables: dict[Function | tuple[str, bool, bool], Dispatch] = {}
-        # The operands whose items are only counted or searched.
+        # The operands whose items are only counted, searched or picked.
         self._uncopied: set[Node] = set()
         # A slot, or for a variable of cel.bind the code that fills and reads one.
         self._locals: dict[str, int | Code] = {}
@@ -190,6 +191,7 @@ class Compiler:
                 key = self._constants.get(code, ABSENT)
                 self._weight += _text_weight(key)
                 steps.append(Step(node.at, node.optional, key, code if key is ABSENT else None))
+                self._uncopied.add(node.operand)
             node = node.operand
             base = self._name(node)
         base = base or self._compile(node)
@@ -206,8 +208,10 @@ class Compiler:
             return logic.fallback(operand, node.at, otherwise, unwrap=name == "orValue")
         self._weight += _CALL
         uncopied = name == "+" and node in self._uncopied
-        if uncopied or name in ("in", "size"):
-            self._uncopied.update(arguments if uncopied else arguments[-1:])
+        if name in ("+", "dyn") and node in self._uncopied:
+            self._uncopied.update(arguments)
+        elif name in ("in", "size", "first", "last"):
+            self._uncopied.update(arguments[-1:])
         codes = []
         for argument in arguments:
             codes.append(self._compile(argument))
@@ -256,12 +260,21 @@ class Compiler:
         elements = []
         for entry in node.entries:
             elements.append(Element(self._compile(entry.value), entry.optional, entry.value.start))
+        runs: list[Element | list[Value]] = []
+        for constant, group in groupby(elements, self._is_constant):
+            if constant:
+                runs.append([self._constants[each.code] for each in group])
+            else:
+                runs += group
+        fixed = sum(map(self._is_constant, elements))
+        if fixed == len(elements):
+            self._weight = before
+            return self._constant(runs[0] if runs else [])
         self._weight += _LIST
-        if any(each.optional for each in elements):
+        if fixed < _MANY_CONSTANTS:
             return containers.new_list(elements)
-        template = [self._constants.get(each.code) for each in elements]
-        places = [(place, each.code) for place, each in enumerate(elements)]
-        return self._mostly_constant(template, places, before) or containers.new_list(elements)
+        self._weight += (len(runs) - len(elements)) * _CONSTANT
+        return containers.list_from_runs(runs, fixed)
 
     def _map(self, node: syntax.MapLiteral) -> Code:
         before = self._weight
@@ -271,35 +284,40 @@ class Compiler:
             key = Element(self._compile(entry.key), False, entry.key.start)
             value = Element(self._compile(entry.value), entry.optional, entry.value.start)
             entries.append((key, value))
-        self._weight += _MAP
         constants = self._constants
-        if any(key.code not in constants or value.optional for key, value in entries):
-            return containers.new_map(entries)
-        try:
-            fields = [(stored_key(constants[key.code]), value.code) for key, value in entries]
-        except EvaluationError:
-            return containers.new_map(entries)
-        template = {key: constants.get(code) for key, code in fields}
-        if len(template) < len(fields):
-            return containers.new_map(entries)
-        if shortcut := self._mostly_constant(template, fields, before):
-            return shortcut
-        if all(type(key) is str for key in template):
+        if all(self._is_constant(key) and self._is_constant(value) for key, value in entries):
+            with suppress(EvaluationError):
+                whole = self._constant_entries(entries)
+                self._weight = before
+                return self._constant(whole)
+        self._weight += _MAP
+        if (fixed := sum(map(self._is_plain_entry, entries))) >= _MANY_CONSTANTS:
+            runs: list[Pair | dict[Value, Value]] = []
+            for plain, group in groupby(entries, self._is_plain_entry):
+                if plain:
+                    runs.append(self._constant_entries(group))
+                else:
+                    runs += group
+            self._weight += (len(runs) - len(entries)) * 2 * _CONSTANT
+            return containers.map_from_runs(runs, fixed)
+        fields = [(constants.get(key.code), value.code) for key, value in entries]
+        if all(_is_short_text(name) for name, _ in fields) and not any(
+            value.optional for _, value in entries
+        ):
             return containers.new_record(fields)
         return containers.new_map(entries)
 
-    def _mostly_constant(
-        self, template: Value, places: list[tuple[Value, Code]], weight_before: float
-    ) -> Code | None:
-        holes = [(place, code) for place, code in places if code not in self._constants]
-        if not holes:
-            self._weight = weight_before
-            return self._constant(template)
-        filled = len(places) - len(holes)
-        if filled < _MANY_CONSTANTS:
-            return None
-        self._weight -= filled * _CONSTANT * (1 if type(template) is list else 2)
-        return containers.from_template(template, holes)
+    def _is_constant(self, element: Element) -> bool:
+        return element.code in self._constants and not element.optional
+
+    def _is_plain_entry(self, entry: Pair) -> bool:
+        """Constant, and with a key that is quick to compare."""
+        key = self._constants.get(entry[0].code)
+        return self._is_constant(entry[1]) and (isinstance(key, int) or _is_short_text(key))
+
+    def _constant_entries(self, entries: Iterable[Pair]) -> dict[Value, Value]:
+        constants = self._constants
+        return {stored_key(constants[key.code]): constants[value.code] for key, value in entries}
 
     def _loop(self, node: syntax.Loop) -> Code:
         self._weight += _CALL if node.macro in _RESULT_OVER_NULL else _LIST
@@ -327,6 +345,8 @@ class Compiler:
             return loops.mapping(items, slot, transform)
         if macro in ("all", "exists"):
             return loops.quantifier(macro == "exists", items, slot, predicate)
+        if self._constants.get(predicate.code) is False:
+            items = loops.none_of(items)
         if macro == "exists_one":
             return loops.exactly_one(items, slot, predicate)
         return loops.selection(items, slot, predicate, transform)

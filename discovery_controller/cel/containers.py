@@ -1,7 +1,7 @@
 """Closures that build lists and maps."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from discovery_controller.cel.access import Code
 from discovery_controller.cel.errors import EvaluationError
@@ -19,68 +19,77 @@ class Element(NamedTuple):
     at: int
 
 
+Pair = tuple[Element, Element]
+
+
 def new_list(elements: Sequence[Element]) -> Code:
     if not any(element.optional for element in elements):
         codes = [element.code for element in elements]
         return lambda meter: [code(meter) for code in codes]
-
-    def run(meter: Meter) -> list[Value]:
-        items = []
-        for code, optional, at in elements:
-            value = code(meter)
-            if not optional:
-                items.append(value)
-            elif _is_present(value, at):
-                items.append(value.value)
-        return items
-
-    return run
+    return lambda meter: _fill_list(meter, [], elements)
 
 
-def new_record(fields: Sequence[tuple[str, Code]]) -> Code:
+def list_from_runs(runs: Sequence[Element | list[Value]], constants: int) -> Code:
+    """A long list, in which each run of constants is copied as a whole."""
+    return lambda meter: _fill_list(meter, meter.allocate(constants * ELEMENT_SIZE, list), runs)
+
+
+def _fill_list(
+    meter: Meter, items: list[Value], parts: Sequence[Element | list[Value]]
+) -> list[Value]:
+    for part in parts:
+        if isinstance(part, list):
+            items += part
+            continue
+        code, optional, at = part
+        value = code(meter)
+        if not optional:
+            items.append(value)
+        elif _is_present(value, at):
+            items.append(value.value)
+    return items
+
+
+def new_record(fields: Sequence[tuple[Value, Code]]) -> Code:
     """A map whose keys are written out as strings, and whose entries are all there."""
     return lambda meter: {name: code(meter) for name, code in fields}
 
 
-def from_template(
-    template: list[Value] | dict[str, Value], holes: Sequence[tuple[Any, Code]]
-) -> Code:
-    """A list or record that is mostly constants: a copy, with the other places filled in."""
-    size = len(template) * (ELEMENT_SIZE if type(template) is list else _ENTRY_SIZE)
-
-    def run(meter: Meter) -> Value:
-        built: Value = meter.allocate(size, template.copy)
-        for place, code in holes:
-            built[place] = code(meter)
-        return built
-
-    return run
+def new_map(entries: Sequence[Pair]) -> Code:
+    return lambda meter: _fill_map(meter, {}, entries)
 
 
-def new_map(entries: Sequence[tuple[Element, Element]]) -> Code:
-    def run(meter: Meter) -> dict[Value, Value]:
-        built = {}
-        for key_element, (code, optional, at) in entries:
-            key = key_element.code(meter)
-            value = code(meter)
-            if type(key) is str:
-                meter.charge(len(key) * COMPARED_CHARACTER)
-            else:
-                meter.charge(2)
-                try:
-                    key = stored_key(key)
-                except EvaluationError as error:
-                    error.offset = key_element.at
-                    raise
-            if not optional:
-                built[key] = value
-            elif _is_present(value, at):
-                built[key] = value.value
-            else:
-                built.pop(key, None)
-        return built
+def map_from_runs(runs: Sequence[Pair | dict[Value, Value]], constants: int) -> Code:
+    """A large map, in which each run of constant entries is copied as a whole."""
+    return lambda meter: _fill_map(meter, meter.allocate(constants * _ENTRY_SIZE, dict), runs)
 
-    return run
+
+def _fill_map(
+    meter: Meter, built: dict[Value, Value], parts: Sequence[Pair | dict[Value, Value]]
+) -> dict[Value, Value]:
+    for part in parts:
+        if isinstance(part, dict):
+            built.update(part)
+            continue
+        key_element, (code, optional, at) = part
+        key = key_element.code(meter)
+        value = code(meter)
+        if type(key) is str:
+            meter.charge(len(key) * COMPARED_CHARACTER)
+        else:
+            meter.charge(2)
+            try:
+                key = stored_key(key)
+            except EvaluationError as error:
+                error.offset = key_element.at
+                raise
+        if not optional:
+            built[key] = value
+        elif _is_present(value, at):
+            built[key] = value.value
+        else:
+            built.pop(key, None)
+    return built
 
 
 def _is_present(value: Value, at: int) -> bool:

@@ -33,6 +33,11 @@ def items_of(operand: Code, refuse: Refusal) -> Items:
     return run
 
 
+def none_of(items: Items) -> Items:
+    """For a condition that is always false, whose rounds cel-go does not charge for."""
+    return lambda meter: items(meter)[:0]
+
+
 def _refill(meter: Meter, at: int) -> None:
     try:
         meter.refill()

@@ -57,12 +57,20 @@ class Timestamp:
 
 @dataclass(frozen=True, slots=True)
 class Concatenation:
-    """Lists joined by `+` and not copied. It is made only for `in`, `size` or another such `+`."""
+    """Lists joined by `+` and not copied. It is made only where it is not kept or iterated."""
 
     parts: tuple[list[Value], ...]
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
+
+    def __getitem__(self, index: int) -> Value:
+        index = index + len(self) if index < 0 else index
+        for part in self.parts:
+            if index < len(part):
+                return part[index]
+            index -= len(part)
+        raise IndexError(index)
 
 
 TYPE_OF: Final[dict[type, types.Type]] = {

@@ -69,17 +69,27 @@ LARGE_QUERIES = {
     f"components.filter(d, {'true && ' * 4100}has(d.meta)).size()": 15_013,
     _ALL % f"all.filter(r, [r.name, {_WORDS}][0] == 'part-1').size()": 309_647,
     _ALL % f"all.slice(0, 10000).filter(r, {{{_TABLE}}}[size(r.name)] == 'w6').size()": 476_104,
+    _ALL % f"all.filter(r, [?r.?digest, {_WORDS}][0] == 'w0').size()": 401_453,
+    _ALL % "all.slice(0, 9000)"
+    f".filter(r, {{size(r.name): '', {_TABLE}}}[6] == 'w6').size()": 491_104,
+    _ALL % "all.filter(r, (all + [r])[0] == r).size()": 332_826,
+    _ALL % "all.filter(r, (all + [r]).last().value() != r).size()": 332_813,
+    _ALL % "components.filter(d, d in dyn(all + [d.component])).size()": 58_093,
+    "components.map(a, (components + components).exists_one(b, false))": 17_012,
+    "components.slice(0, 80).map(a, components.filter(b,"
+    " timestamp(a.component.creationTime).getHours('UTC') == 1).size())": 482_103,
+    "cel.bind(times, components.map(d, d.component.creationTime), times.slice(0, 80).map(a,"
+    " times.exists_one(b, timestamp(b).getMonth('Europe/Berlin') == 12)))": 336_325,
+    "cel.bind(times, components.map(d, timestamp(d.component.creationTime)),"
+    " times.slice(0, 70).map(a, times.exists_one(b, string(a) < string(b) && false)))": 437_165,
 }
 
 # The exceptions that docs/cel.md lists: cheap in cel-go's units, and too much work here.
 EXCEPTIONS = {
     _ALL % "components.map(d, all + [d]).size()": 66_093,
-    _ALL % "all.filter(r, (all + [r])[0] == r).size()": 332_826,
-    _ALL % "components.filter(d, d in dyn(all + [d.component])).size()": 58_093,
+    _ALL % "all.slice(0, 9000).filter(r, cel.bind(more, all + [r], more[0] == r)).size()": 293_117,
+    _ALL % "components.filter(d, cel.bind(more, dyn(all + [d.meta]), d in more)).size()": 69_093,
     "[1, 2, 3].map(n, '%s'.format([components]).size())": 96,
     "cel.bind(copy, components.map(d, {'meta': d.meta, 'component': d.component}),"
     " components.slice(0, 300).all(d, copy == components))": 77_835,
-    "components.slice(0, 80).map(a, components.filter(b,"
-    " timestamp(a.component.creationTime).getHours('UTC') == 1).size())": 482_103,
-    "components.map(a, (components + components).exists_one(b, false))": 17_012,
 }

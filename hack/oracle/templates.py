@@ -62,7 +62,7 @@ FORMS = {
         $strings.exists(@, $bool:string); $ints.all(@, $bool:int); $map.exists(@, $bool:string);
         sets.contains($list, $list); sets.equivalent($strings, $strings);
         sets.intersects($list, $list); math.isNaN($double); math.isInf($double);
-        math.isFinite($double)""",
+        math.isFinite($double); $any in dyn($list + $list); $dyn.exists_one(@, false)""",
     "int": """$int + $int; $int - $int; $int * $int; $int / $int; $int % $int; -$int; --$int;
         $int - $int * $int; size($string); size($list); size($dyn); $map.size(); $bytes.size();
         int($double); int($uint); int($string); int($timestamp); int($duration); int($dyn);
@@ -108,16 +108,20 @@ FORMS = {
         $list.flatten(); $list.flatten($small); $list.slice($small, $small); $list.reverse();
         $records.map(@, $bool:dyn, $any:dyn); [$optional, $optional].unwrapOpt();
         optional.unwrap($list); [$timestamp, $timestamp].sort(); $dyn.flatten();
-        $dyn.distinct(); $dyn.slice(0, 1)""",
+        $dyn.distinct(); $dyn.slice(0, 1); $list.filter(@, false); $map.map(@, false, $any:string);
+        [$any, 1, 2, 3, 4, 5, 6, 7, 8, ?$optional, 9, 10, 11, 12, 13, 14, 15, 'a', $any]""",
     "records": """$records.filter(@, $bool:dyn); $records.sortBy(@, $string:dyn); [$map, $map];
         $records.map(@, $map:dyn); components.map(@, @.component)""",
     "map": """{'name': $any}; {'name': $string, 'k': $any}; {$string: $any, $string: $any};
         {$int: $any, $uint: $any}; {$bool: $any, 1: $any}; {?'name': $optional, 'k': $any};
-        {'k': $any, ?'k': $optional}; $records[$small]""",
+        {'k': $any, ?'k': $optional}; $records[$small];
+        {$string: $any, 'a': 1, 'b': 2, 'k': 3, 0: 4, 1: 5, 2: 6, 3: 7, true: 8, ?'k': $optional,
+        $int: $any, 'a': 9, '': 10, '-': 11, '/': 12, 7: 13, 64: 14, -1: 15, 'gold': 16}""",
     "optional": """optional.of($any); optional.ofNonZeroValue($any); $map.?$field; $dyn.?$field;
         $dyn.?$field.$field; $optional.$field; $optional.?$field; $list[?$small]; $map[?$string];
         $dyn[?$any]; $optional[$small]; $optional.or($optional); $list.first(); $list.last();
-        $optional.optMap(@, $any:dyn); $optional.optFlatMap(@, $optional:dyn)""",
+        $optional.optMap(@, $any:dyn); $optional.optFlatMap(@, $optional:dyn);
+        ($list + $list).first(); ($list + $dyn).last(); dyn($list + $list)[?$any]""",
     "timestamp": """$timestamp + $duration; $duration + $timestamp; $timestamp - $duration;
         timestamp($timestamp_text); timestamp($int); timestamp($dyn)""",
     "duration": """$duration + $duration; $duration - $duration; $timestamp - $timestamp;
@@ -127,7 +131,8 @@ FORMS = {
         $map[$any]; $list[$small]; $list[$dyn]; $dyn + $dyn; $dyn - $dyn; $dyn * $dyn; $dyn / $dyn;
         $dyn % $dyn; -$dyn; $optional.value(); $optional.orValue($dyn); $dyn.orValue($any);
         $bool ? $dyn : $any; $dyn.reverse(); math.greatest($dyn, $int, $double); math.least($dyn);
-        math.least($uint, $double); math.abs($dyn)""",
+        math.least($uint, $double); math.abs($dyn); ($list + $list + $list)[$small];
+        dyn($records + $records)[$dyn].$field""",
 }
 
 # Text for the functions that parse: a well-formed start, and the characters that mutate it.

@@ -101,7 +101,11 @@ FURTHER = {
     "order int keys": (over(f"{{{INT_KEYS}}}", "v.exists(k, true)"), CostError),
     "order time keys": (over(f"{{{TIME_KEYS}}}", "v.exists(k, true)"), CostError),
     "format of time keys": (over(f"{{{TIME_KEYS}}}", "'%s'.format([v])"), CostError),
-    "search one list after another": (over(NUMBERS, "-1.0 in dyn(v + [j])"), CostError),
+    "search one list after another": (
+        over(NUMBERS, "cel.bind(w, v + [j], -1.0 in dyn(w))"),
+        CostError,
+    ),
+    "pick from many parts": (over("[1, 2]", f"({' + '.join('v' * 200)})[399]"), CostError),
     "search many parts": (over("[1, 2]", "-1 in " + " + ".join("v" * 200)), CostError),
     "greatest of one list after another": (over(NUMBERS, "math.greatest(v + [j])"), CostError),
     "keep indexes of numbers": (
@@ -154,6 +158,15 @@ FURTHER = {
     "keep lists of constants": (f"{NUMBERS}.map(i, [i, {CONSTANTS}]).size()", CostError),
     "keep maps of constants": (f"{NUMBERS}.map(i, {{'i': i, {FIELDS}}}).size()", CostError),
     "drop maps of constants": (rounds(f"{{'j': j, {FIELDS}}}"), CostError),
+    "keep lists with optional items": (
+        f"{NUMBERS}.map(i, [?optional.of(i), {CONSTANTS}]).size()",
+        CostError,
+    ),
+    "keep maps with computed keys": (f"{NUMBERS}.map(i, {{i: i, {INT_KEYS}}}).size()", CostError),
+    "drop maps that repeat their keys": (
+        rounds(f"{{{INT_KEYS}, j: j, {INT_KEYS}}}"),
+        CostError,
+    ),
     "unused variables": (rounds("cel.bind(a, 1, " * 200 + "1" + ")" * 200), CostError),
     "long chain of defaults": (
         over("optional.of(1)", "v" + ".or(v)" * 200),
@@ -189,6 +202,7 @@ FURTHER = {
     "case": (over(WIDE, "v.upperAscii()"), CostError),
     "long number": (over(doubled("'0'", 20), "double(v) + double(int(v))"), CostError),
     "long duration": ("duration(" + doubled("'1s'", 21) + ")", CostError),
+    "durations of many terms": (over(repr("1s" * 20), "duration(v)"), CostError),
     "unknown zones": (
         rounds("timestamp(0).getHours('X/' + string(i * 900 + j)) > 0 || true"),
         CostError,
