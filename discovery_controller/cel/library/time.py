@@ -33,7 +33,6 @@ from discovery_controller.cel.values import (
 
 _OFFSET = re.compile(r"([+-]?[0-9]{1,6}):([+-]?[0-9]{1,6})")
 _ZONE_NAME = re.compile(r"[A-Za-z0-9_+-]{1,32}(?:/[A-Za-z0-9_+-]{1,32}){0,3}")
-_LONGEST_ZONE = 131
 # No zone changes its offset on the first or last days that `datetime` can hold.
 _EARLIEST = FIRST_SECOND + 2 * DAY
 _LATEST = LAST_SECOND - 2 * DAY
@@ -103,7 +102,15 @@ def _sum(left: Duration, right: Duration) -> Duration:
     return Duration(checked_int(left.nanoseconds + right.nanoseconds))
 
 
+# Only names are cached: offsets are cheap to make up, and would push out what is dear to load.
 @lru_cache(maxsize=4096)
+def _named_zone(name: str) -> tzinfo | None:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
 def _zone_rules(zone: str) -> tzinfo | int | None:
     """The rules of a named zone, or the seconds of a fixed offset."""
     # The controller's own zone is no business of an expression, so "Local" is UTC.
@@ -111,14 +118,11 @@ def _zone_rules(zone: str) -> tzinfo | int | None:
         return 0
     if match := _OFFSET.fullmatch(zone):
         return int(match[1]) * 3600 + int(match[2]) * (-60 if zone[0] == "-" else 60)
-    try:
-        return ZoneInfo(zone) if _ZONE_NAME.fullmatch(zone) else None
-    except (KeyError, ValueError, OSError):
-        return None
+    return _named_zone(zone) if _ZONE_NAME.fullmatch(zone) else None
 
 
 def _field_in_zone(field: _Field, meter: Meter, timestamp: Timestamp, zone: str) -> int:
-    rules = _zone_rules(zone) if len(zone) <= _LONGEST_ZONE else None
+    rules = _zone_rules(zone)
     if rules is None:
         meter.charge(_UNKNOWN_ZONE)
         raise EvaluationError(f"unknown time zone {describe(zone)}")
