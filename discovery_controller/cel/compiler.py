@@ -136,6 +136,8 @@ class Compiler:
         return logic.chain(decisive, terms)
 
     def _conditional(self, node: syntax.Conditional) -> Code:
+        if node in self._uncopied:
+            self._uncopied.update((node.if_true, node.if_false))
         condition = self._branch(node.condition)
         if_true, if_false = self._branch(node.if_true), self._branch(node.if_false)
         if type(known := self._constants.get(condition.code)) is bool:

@@ -72,6 +72,7 @@ LARGE_QUERIES = {
     _ALL % f"all.filter(r, [?r.?digest, {_WORDS}][0] == 'w0').size()": 401_453,
     _ALL % "all.slice(0, 9000)"
     f".filter(r, {{size(r.name): '', {_TABLE}}}[6] == 'w6').size()": 491_104,
+    _ALL % "all.filter(r, size(has(r.digest) ? all + [r] : all) == 0).size()": 221_273,
     _ALL % "all.filter(r, (all + [r])[0] == r).size()": 332_826,
     _ALL % "all.filter(r, (all + [r]).last().value() != r).size()": 332_813,
     _ALL % "components.filter(d, d in dyn(all + [d.component])).size()": 58_093,
@@ -92,4 +93,10 @@ EXCEPTIONS = {
     "[1, 2, 3].map(n, '%s'.format([components]).size())": 96,
     "cel.bind(copy, components.map(d, {'meta': d.meta, 'component': d.component}),"
     " components.slice(0, 300).all(d, copy == components))": 77_835,
+    "cel.bind(ds, components.map(d, '8760h0m0s'), ds.slice(0, 120)"
+    ".map(a, ds.exists_one(b, duration(b) < duration('9h'))).size())": 493_966,
+    "cel.bind(vs, components.map(d, d.component.version),"
+    " vs.slice(0, 230).map(a, vs.exists_one(b, b.matches('^2'))).size())": 478_726,
+    "components.slice(0, 240).map(a, components.exists_one(b, b.x && false)).size()": 483_864,
+    _ALL % "all.filter(r, timestamp(0).getHours(r.name) > 0 || true).size()": 349_973,
 }

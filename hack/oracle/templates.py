@@ -62,7 +62,8 @@ FORMS = {
         $strings.exists(@, $bool:string); $ints.all(@, $bool:int); $map.exists(@, $bool:string);
         sets.contains($list, $list); sets.equivalent($strings, $strings);
         sets.intersects($list, $list); math.isNaN($double); math.isInf($double);
-        math.isFinite($double); $any in dyn($list + $list); $dyn.exists_one(@, false)""",
+        math.isFinite($double); $any in dyn($list + $list); $dyn.exists_one(@, false);
+        $any in ($bool ? $list + $list : $list)""",
     "int": """$int + $int; $int - $int; $int * $int; $int / $int; $int % $int; -$int; --$int;
         $int - $int * $int; size($string); size($list); size($dyn); $map.size(); $bytes.size();
         int($double); int($uint); int($string); int($timestamp); int($duration); int($dyn);

@@ -65,6 +65,14 @@ def test_a_duration_is_charged_for_each_of_its_terms():
     assert cost_of(loop.format("1s" * 20)) - cost_of(loop.format("1s")) == 19 * 100
 
 
+def test_made_up_offsets_do_not_push_a_named_zone_out_of_the_cache(monkeypatch):
+    named = "timestamp(0).getHours('Asia/Tokyo')"
+    assert run(named) == 9
+    assert run("lists.range(5000).all(i, timestamp(0).getHours(string(i) + ':0') == i % 24)")
+    monkeypatch.delattr("discovery_controller.cel.library.time.ZoneInfo")
+    assert run(named) == 9
+
+
 def test_a_bound_variable_is_computed_once():
     assert 10_000 < cost_of("cel.bind(r, lists.range(10000), size(r) + size(r) + size(r))") < 10_100
 

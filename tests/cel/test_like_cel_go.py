@@ -150,6 +150,8 @@ def test_the_outcome_is_cel_gos(source, expected):
         ("math.least(dyn([2, 1]).distinct())", "1"),
         ("[[1]].map(k, size({k: 1, k: 2}))", "[2]"),
         ("cel.bind(a, [], [a + [1], a + [2]])", "[[1], [2]]"),
+        ("optional.of([optional.of(1)] + [optional.of(2)])[0]", "optional.of(optional.of(1))"),
+        ("timestamp(0).getHours('./UTC')", "error"),
     ],
 )
 def test_the_documented_differences_from_cel_go_hold(source, expected):
