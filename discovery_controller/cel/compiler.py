@@ -4,10 +4,11 @@ The compiler also adds up the weight of the nodes that always run together, so t
 touched once for each branch or round of a loop and not once for each node.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TypeVar
 
 from discovery_controller.cel import access, calls, containers, logic, loops, syntax
 from discovery_controller.cel.access import Code, Step
@@ -21,6 +22,9 @@ from discovery_controller.cel.meter import COMPARED_CHARACTER, Meter, Tally
 from discovery_controller.cel.syntax import Node
 from discovery_controller.cel.types import TYPES_BY_NAME
 from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, describe, stored_key
+
+_Part = TypeVar("_Part")
+_Run = TypeVar("_Run")
 
 # No weight is above cel-go's for the same node, except where cel-go counts nothing.
 _CONSTANT = 0.25
@@ -262,19 +266,14 @@ class Compiler:
         elements = []
         for entry in node.entries:
             elements.append(Element(self._compile(entry.value), entry.optional, entry.value.start))
-        runs: list[Element | list[Value]] = []
-        for constant, group in groupby(elements, self._is_constant):
-            if constant:
-                runs.append([self._constants[each.code] for each in group])
-            else:
-                runs += group
         fixed = sum(map(self._is_constant, elements))
         if fixed == len(elements):
             self._weight = before
-            return self._constant(runs[0] if runs else [])
+            return self._constant(self._constant_items(elements))
         self._weight += _LIST
         if fixed < _MANY_CONSTANTS:
             return containers.new_list(elements)
+        runs = _in_runs(elements, self._is_constant, self._constant_items)
         self._weight += (len(runs) - len(elements)) * _CONSTANT
         return containers.list_from_runs(runs, fixed)
 
@@ -294,12 +293,7 @@ class Compiler:
                 return self._constant(whole)
         self._weight += _MAP
         if (fixed := sum(map(self._is_plain_entry, entries))) >= _MANY_CONSTANTS:
-            runs: list[Pair | dict[Value, Value]] = []
-            for plain, group in groupby(entries, self._is_plain_entry):
-                if plain:
-                    runs.append(self._constant_entries(group))
-                else:
-                    runs += group
+            runs = _in_runs(entries, self._is_plain_entry, self._constant_entries)
             self._weight += (len(runs) - len(entries)) * 2 * _CONSTANT
             return containers.map_from_runs(runs, fixed)
         fields = [(constants.get(key.code), value.code) for key, value in entries]
@@ -316,6 +310,9 @@ class Compiler:
         """Constant, and with a key that is quick to compare."""
         key = self._constants.get(entry[0].code)
         return self._is_constant(entry[1]) and (isinstance(key, int) or _is_short_text(key))
+
+    def _constant_items(self, elements: Iterable[Element]) -> list[Value]:
+        return [self._constants[each.code] for each in elements]
 
     def _constant_entries(self, entries: Iterable[Pair]) -> dict[Value, Value]:
         constants = self._constants
@@ -368,6 +365,19 @@ class Compiler:
             code = logic.optional_map(operand, node.at, slot, body, wrap=node.macro == "optMap")
         self._locals = outer
         return code
+
+
+def _in_runs(
+    parts: Iterable[_Part], fixed: Callable[[_Part], bool], merge: Callable[[Iterable[_Part]], _Run]
+) -> list[_Part | _Run]:
+    """The parts in their order, with each run of fixed ones merged into one."""
+    runs: list[_Part | _Run] = []
+    for is_fixed, group in groupby(parts, fixed):
+        if is_fixed:
+            runs.append(merge(group))
+        else:
+            runs += group
+    return runs
 
 
 def _is_short_text(value: Value) -> bool:
