@@ -39,7 +39,7 @@ test: $(INSTALLED) ## Run the unit and end-to-end tests
 	$(BIN)/pytest --numprocesses=4 --dist=loadfile \
 		$(addprefix --ignore=,$(SEPARATE_SUITES)) $(ARGS)
 
-lint: $(INSTALLED) ## Check style, types, layers and generated files
+lint: $(INSTALLED) ## Check style, types, layers, generated files and compatibility
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -47,6 +47,7 @@ lint: $(INSTALLED) ## Check style, types, layers and generated files
 	$(BIN)/python hack/generate_crds.py --check
 	$(BIN)/python hack/generate_manifests.py --check
 	$(BIN)/python hack/generate_api_reference.py --check
+	$(BIN)/python -m hack.check_compatibility
 
 format: $(INSTALLED) ## Format the code and sort its imports
 	$(BIN)/ruff check --fix-only .
