@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from discovery_controller.ocm.cache import ByteCache
+from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.ocm.oci.pacing import HostPace
 
 _REGISTRY = "discovery_controller_registry"

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import KIB
-from discovery_controller.ocm.slots import FairSlots
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from functools import cache
 
 from discovery_controller.cel import DYN, STRING, CelError, Environment, Program, map_of
+from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.ocm.cache import ByteCache
 from discovery_controller.pipeline.functions import FUNCTIONS
 from discovery_controller.pipeline.workers import Work
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from discovery_controller.api import Extract, Query
 from discovery_controller.cel import COST_LIMIT, CelError, MissingError, Program, TimeLimitError
+from discovery_controller.concurrency.lru import memory_of
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.ocm.cache import memory_of
 from discovery_controller.pipeline.bindings import Lineage, Scope, located, view_of
 from discovery_controller.pipeline.culprit import find_culprit
 from discovery_controller.pipeline.errors import (

@@ -19,8 +19,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from discovery_controller.cel import DEFAULT_BUDGET, Budget
-from discovery_controller.ocm.slots import FairSlots
-from discovery_controller.pipeline.threads import Threads
+from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.threads import Threads
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import orjson
 
 from discovery_controller.api.installation import Installation, InstallationStatus
+from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.lifecycle import (
     DependentError,
@@ -22,7 +23,6 @@ from discovery_controller.lifecycle import (
 from discovery_controller.lifecycle.inventory import deletes
 from discovery_controller.lifecycle.marks import NAMESPACES, is_terminating
 from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
-from discovery_controller.ocm.slots import FairSlots
 from discovery_controller.runtime import (
     Client,
     Conflict,

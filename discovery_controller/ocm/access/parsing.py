@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.lru import memory_of
+from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.archive import is_gzip, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import KIB, format_size
-from discovery_controller.ocm.cache import memory_of
 from discovery_controller.ocm.descriptor import MAX_DESCRIPTOR_BYTES, Descriptor, parse_descriptor
 from discovery_controller.ocm.errors import DescriptorError
-from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.layout import DESCRIPTOR_MEMBER, Pointer
-from discovery_controller.ocm.slots import FairSlots
 from discovery_controller.ocm.store import ReadError
 
 _TAR_FRAMING = 64 * KIB

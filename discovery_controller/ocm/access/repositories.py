@@ -9,15 +9,15 @@ from weakref import WeakValueDictionary
 
 from prometheus_client import CollectorRegistry
 
+from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.access.catalog import Catalog
 from discovery_controller.ocm.access.errors import RepositoryError
 from discovery_controller.ocm.access.options import AccessOptions
 from discovery_controller.ocm.access.parsing import Parser
 from discovery_controller.ocm.access.source import Shared, Source
-from discovery_controller.ocm.cache import ByteCache
 from discovery_controller.ocm.config import Credentials, OcmConfig
-from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.local.store import LocalStore
 from discovery_controller.ocm.metrics import AccessMetrics, StateCollector
 from discovery_controller.ocm.oci.guard import Guard

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.access.artifacts import ArtifactReader
 from discovery_controller.ocm.access.errors import NotFoundError, RepositoryError
 from discovery_controller.ocm.access.parsing import Parsed, Parser, check_layer_size
-from discovery_controller.ocm.cache import ByteCache
 from discovery_controller.ocm.descriptor import ComponentId, Descriptor
-from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.metrics import AccessMetrics
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Store, process

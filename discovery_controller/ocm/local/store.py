@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.ocm import layout
-from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.local import ctf, folder
 from discovery_controller.ocm.local.contents import Contents, stamp_of
-from discovery_controller.ocm.slots import FairSlots
 from discovery_controller.ocm.store import AbsentError, Caller, ReadError, Stamped
 
 T = TypeVar("T")

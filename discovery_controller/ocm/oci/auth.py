@@ -12,10 +12,10 @@ from hashlib import sha256
 
 from yarl import URL
 
+from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.sizes import KIB
-from discovery_controller.ocm.cache import ByteCache
 from discovery_controller.ocm.config import Credentials
-from discovery_controller.ocm.flights import Flights
 from discovery_controller.ocm.layout import json_object
 from discovery_controller.ocm.oci.challenge import Challenge, parse_challenge
 from discovery_controller.ocm.oci.guard import is_loopback, literal_address

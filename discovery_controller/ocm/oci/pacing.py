@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 
-from discovery_controller.ocm.slots import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSlots
 
 # A host that stopped complaining regains one slot in this many seconds.
 _RECOVERY_SECONDS = 2.0

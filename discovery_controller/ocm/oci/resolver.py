@@ -13,8 +13,8 @@ from typing import Any
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.ocm.cache import ByteCache
 from discovery_controller.ocm.oci.guard import Guard, RefusedError
 
 _PROXIED_LOOKUP_SECONDS = 2.0

@@ -8,9 +8,9 @@ import pytest
 from aiohttp import web
 from prometheus_client import CollectorRegistry, generate_latest
 
+from discovery_controller.concurrency.lru import ENTRY_OVERHEAD, ByteCache
 from discovery_controller.formats.sizes import KIB, MIB
 from discovery_controller.ocm.access import AccessOptions, NotFoundError, Repositories
-from discovery_controller.ocm.cache import ENTRY_OVERHEAD, ByteCache
 from discovery_controller.ocm.descriptor import ComponentId
 from discovery_controller.testing import async_eventually
 from tests.ocm.access.reading import APP, EVER, NO_RETRIES, failure, fetch, http, login, open_url

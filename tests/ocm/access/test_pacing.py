@@ -3,8 +3,8 @@
 import asyncio
 import random
 
+from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.ocm.oci.pacing import HostPace
-from discovery_controller.ocm.slots import FairSlots
 
 
 async def settle():

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from discovery_controller.ocm.flights import Flights
+from discovery_controller.concurrency.singleflight import Flights
 
 
 async def leave(flights, work):

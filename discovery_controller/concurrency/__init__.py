@@ -1,0 +1,1 @@
+"""Tools for sharing threads, turns and memory among tasks. Imports nothing else of the project."""
