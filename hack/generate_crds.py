@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from discovery_controller import api
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.runtime.crd import crd_for
 from discovery_controller.runtime.resource import Object
 

@@ -9,7 +9,7 @@ import json
 import sys
 from pathlib import Path
 
-from discovery_controller.formats.yaml import dump_yaml, load_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml, load_yaml
 from discovery_controller.runtime import Json
 from hack import generate_crds
 from hack.manifests import rbac, subresources

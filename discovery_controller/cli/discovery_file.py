@@ -18,7 +18,7 @@ from discovery_controller.api import Discovery, DiscoverySpec, Query
 from discovery_controller.cli.terminal import InputError, note
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.formats.yaml import Document, load_documents
+from discovery_controller.formats.yaml.documents import Document, load_documents
 
 MAX_FILE_BYTES = 16 * MIB
 

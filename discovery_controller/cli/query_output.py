@@ -8,7 +8,7 @@ from discovery_controller.cli.query_hints import hints
 from discovery_controller.cli.resources import describe_resource
 from discovery_controller.cli.tables import print_csv, print_table
 from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.pipeline import ComponentId, Outcome, StageError
 from discovery_controller.pipeline.addresses import Origin
 

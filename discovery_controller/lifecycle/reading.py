@@ -8,7 +8,7 @@ from discovery_controller.formats.archive import gunzip, is_gzip, is_tar, iter_a
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
-from discovery_controller.formats.yaml import Document, load_documents
+from discovery_controller.formats.yaml.documents import Document, load_documents
 from discovery_controller.lifecycle.errors import ManifestError, shown
 from discovery_controller.lifecycle.manifest import NO_HELM, NO_KUSTOMIZE, Manifest
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import orjson
 
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.descriptor import ComponentId, Descriptor, parse_descriptor
 

@@ -8,7 +8,7 @@ import orjson
 
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.ocm.descriptor_text import MAX_VALUES, descriptor_text
 from discovery_controller.ocm.descriptor_v2 import published_form
 from discovery_controller.ocm.descriptor_v3alpha1 import convert_to_v2

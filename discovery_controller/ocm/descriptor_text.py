@@ -6,7 +6,7 @@ only for many megabytes of embedded data. The parser keeps the exact count behin
 """
 
 from discovery_controller.formats.text import decode_text
-from discovery_controller.formats.yaml_events import too_many_values
+from discovery_controller.formats.yaml.events import too_many_values
 
 # A real descriptor of the largest size would hold 600,000. Bytes alone do not bound memory: `{},`
 # is three of them, and orjson reserves some 250 for each entry of a list that it writes.

@@ -11,9 +11,9 @@ from typing import Any
 import orjson
 
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.formats.scalars import json_number, scalar_text
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.formats.yaml_events import MAX_DEPTH, TOO_DEEP
+from discovery_controller.formats.yaml.events import MAX_DEPTH, TOO_DEEP
+from discovery_controller.formats.yaml.scalars import json_number, scalar_text
 from discovery_controller.ocm.errors import DescriptorError
 
 Json = dict[str, Any]

@@ -119,7 +119,7 @@ class _Section:
 
 def _read(path: Path) -> Json:
     from discovery_controller.formats.errors import FormatError
-    from discovery_controller.formats.yaml import load_yaml
+    from discovery_controller.formats.yaml.documents import load_yaml
 
     try:
         document: Any = load_yaml(path.read_bytes()) or {}

@@ -35,7 +35,7 @@ def documents_of(manifests: Manifest | Iterable[Manifest]) -> Iterator[Json]:
         files = sorted(file for file in manifests.iterdir() if file.suffix in {".yaml", ".yml"})
         yield from documents_of(file for file in files if file.stem != "kustomization")
     elif isinstance(manifests, str | Path):
-        from discovery_controller.formats.yaml import load_documents
+        from discovery_controller.formats.yaml.documents import load_documents
 
         source = manifests.read_bytes() if isinstance(manifests, Path) else manifests
         for document in load_documents(source):

@@ -5,7 +5,7 @@ import json
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.testing import ControlPlane
 from e2e.harness.cluster import SYSTEM_NAMESPACE, controller_kubeconfig, install
 from e2e.harness.controller import ControllerProcess

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import aiohttp
 from aiohttp import web
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from e2e.harness.cluster import controller_kubeconfig
 
 _PASSED_ON = ("Accept", "Authorization", "Content-Type", "Impersonate-User")

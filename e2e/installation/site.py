@@ -1,7 +1,7 @@
 """One namespace, whose default account may do anything, and the Installations in it."""
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.lifecycle.marks import OWNER
 from discovery_controller.testing import eventually
 from e2e.installation.objects import binding, make

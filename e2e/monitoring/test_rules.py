@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from e2e.harness.manifests import MANIFESTS, ROOT, helm_template, kustomize, of_kind
 
 RULES = MANIFESTS / "monitoring/alerts.yaml"

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.serving.bodies import API_VERSION
 from discovery_controller.testing import eventually, free_port
 from discovery_controller.testing.admin import documents_of

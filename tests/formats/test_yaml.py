@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from discovery_controller.formats.errors import FormatError, LimitError
-from discovery_controller.formats.yaml import dump_yaml, load_documents, load_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml, load_documents, load_yaml
 from tests.formats.mutations import SAVED_AS, damaged_bytes
 
 # The expected values are those of sigs.k8s.io/yaml 1.6.0.

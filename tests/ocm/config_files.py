@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm.config import ConfigSource, parse_config
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm.config import ConfigSource, HttpSettings, OcmConfig, parse_config
 from discovery_controller.ocm.errors import ConfigError
 from discovery_controller.ocm.repository_spec import OciSpec

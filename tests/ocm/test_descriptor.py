@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm.descriptor import (
     ComponentId,
     Descriptor,

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID as Usage
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.ocm.descriptor import Descriptor, parse_descriptor
 from discovery_controller.ocm.digest import descriptor_digest
 from discovery_controller.ocm.errors import DescriptorError, VerificationError

@@ -5,7 +5,7 @@ from collections import Counter
 from importlib.resources import files
 from typing import Any
 
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.ocm.descriptor import ComponentId, Descriptor
 from discovery_controller.ocm.digest import descriptor_digest
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.formats.yaml import Document, load_documents
+from discovery_controller.formats.yaml.documents import Document, load_documents
 from discovery_controller.ocm.errors import ConfigError
 
 # What a Secret or ConfigMap can hold.

@@ -14,7 +14,7 @@ import orjson
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
-from discovery_controller.formats.yaml import load_documents, load_yaml
+from discovery_controller.formats.yaml.documents import load_documents, load_yaml
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.artifact import build_artifacts
 from discovery_controller.ocm.descriptor import MAX_DESCRIPTOR_BYTES, ComponentId

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import format_size
-from discovery_controller.formats.yaml import load_yaml
+from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.runtime.aggregated.status import StatusError
 from discovery_controller.runtime.client import Client
 from discovery_controller.runtime.errors import InvalidObject

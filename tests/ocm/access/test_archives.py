@@ -10,7 +10,7 @@ import tarfile
 import pytest
 
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm.access import NotFoundError, Repositories, RepositoryError
 from discovery_controller.ocm.descriptor import Descriptor
 from discovery_controller.ocm.digest import descriptor_digest

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.formats.yaml import dump_yaml
+from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm import layout
 from discovery_controller.ocm.access import NotFoundError
 from discovery_controller.ocm.artifact import pack_tar

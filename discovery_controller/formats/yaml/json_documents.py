@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 
 from discovery_controller.formats.errors import FormatError, LimitError
-from discovery_controller.formats.scalars import json_number
 from discovery_controller.formats.sizes import KIB
-from discovery_controller.formats.yaml_events import MAX_DEPTH, TOO_DEEP, too_many_values
+from discovery_controller.formats.yaml.events import MAX_DEPTH, TOO_DEEP, too_many_values
+from discovery_controller.formats.yaml.scalars import json_number
 
 _SPACE = re.compile(r"[ \t\n]*")
 # Up to the next comma or opening bracket that is outside a string and has a value after it.

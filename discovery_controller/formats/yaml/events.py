@@ -23,13 +23,13 @@ from yaml.events import (
 from yaml.reader import ReaderError
 
 from discovery_controller.formats.errors import FormatError, LimitError
-from discovery_controller.formats.scalars import (
+from discovery_controller.formats.sizes import MIB, format_size
+from discovery_controller.formats.yaml.scalars import (
     json_number,
     resolve_plain,
     resolve_tagged,
     scalar_text,
 )
-from discovery_controller.formats.sizes import MIB, format_size
 
 MAX_DEPTH = 200
 MAX_ALIAS_VALUES = 400_000

@@ -14,11 +14,11 @@ from typing import Any
 import yaml
 
 from discovery_controller.formats.errors import FormatError, LimitError
-from discovery_controller.formats.json_documents import NotJsonError, read_json
-from discovery_controller.formats.scalars import resolve_plain
 from discovery_controller.formats.text import clean_text, decode_text
-from discovery_controller.formats.yaml_events import read_documents
-from discovery_controller.formats.yaml_outline import KeyPath, Outline, read_outlines
+from discovery_controller.formats.yaml.events import read_documents
+from discovery_controller.formats.yaml.json_documents import NotJsonError, read_json
+from discovery_controller.formats.yaml.positions import KeyPath, Outline, read_outlines
+from discovery_controller.formats.yaml.scalars import resolve_plain
 
 _LIKE_JSON = re.compile(r'[ \t\n]*+(?:\[|\{[ \t\n]*+["}])')
 

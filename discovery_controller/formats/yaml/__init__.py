@@ -1,0 +1,1 @@
+"""YAML and JSON as Go's Kubernetes and OCM tools read them."""
