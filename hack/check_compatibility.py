@@ -23,8 +23,8 @@ from pydantic import BaseModel
 from discovery_controller.cli import main
 from discovery_controller.cli.assembly import Flags, assemble
 from discovery_controller.runtime.aggregated import AggregatedApi
+from discovery_controller.runtime.manager.probes import metrics_routes, probe_routes
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.probes import metrics_routes, probe_routes
 from hack.generate_api_reference import (
     HANDED_OUT,
     INTERNAL_MEMBERS,

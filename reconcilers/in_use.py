@@ -22,7 +22,7 @@ from discovery_controller.runtime import (
     changed,
     generation_changed,
 )
-from discovery_controller.runtime.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT
 from reconcilers.referrers import COMPONENT_REFERRERS, still_in_use, users_of
 from reconcilers.reporting import BACKOFF
 

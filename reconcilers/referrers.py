@@ -21,7 +21,7 @@ from discovery_controller.runtime import (
     ReconcileError,
     ResourceType,
 )
-from discovery_controller.runtime.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,8 +20,8 @@ from discovery_controller.runtime import (
     changed,
     generation_changed,
 )
-from discovery_controller.runtime.labels import LabelSelector
-from discovery_controller.runtime.request_resource import run_once
+from discovery_controller.runtime.controller.run_once import run_once
+from discovery_controller.runtime.objects.labels import LabelSelector
 from discovery_controller.services import Services
 from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.reporting import BACKOFF, Outcomes

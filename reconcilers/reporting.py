@@ -28,8 +28,8 @@ from discovery_controller.runtime import (
     remove_condition,
     set_condition,
 )
-from discovery_controller.runtime.manager import one_for
-from discovery_controller.runtime.resource import ObjectT, StatusT
+from discovery_controller.runtime.manager.manager import one_for
+from discovery_controller.runtime.objects.resource import ObjectT, StatusT
 
 BACKOFF = Backoff(cap=timedelta(minutes=5), per_namespace=True)
 

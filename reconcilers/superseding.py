@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from discovery_controller.runtime import Change, Context, Key, Object, Result, generation_changed
-from discovery_controller.runtime.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT
 from reconcilers.reporting import SUPERSEDED
 
 

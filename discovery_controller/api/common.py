@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from discovery_controller.formats.duration import format_duration, parse_duration
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.runtime.crd_markers import ValidationRule
-from discovery_controller.runtime.resource import Model, Status
+from discovery_controller.runtime.crd.markers import ValidationRule
+from discovery_controller.runtime.objects.resource import Model, Status
 
 DELIVERY_API_VERSION = "delivery.ocm.software/v1alpha1"
 LIFECYCLE_API_VERSION = "lifecycle.discovery-controller.dev/v1alpha1"

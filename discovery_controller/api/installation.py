@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION, Duration
-from discovery_controller.runtime.crd_markers import Column, CrdOptions, ValidationRule
-from discovery_controller.runtime.resource import LocalRef, Model, Resource, Status
+from discovery_controller.runtime.crd.markers import Column, CrdOptions, ValidationRule
+from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource, Status
 
 AdoptionPolicy = Literal["IfUnowned", "Never", "Always"]
 UpdatePolicy = Literal["SsaOverride", "SsaMerge", "Replace", "Recreate"]

@@ -3,9 +3,9 @@
 from typing import Annotated, ClassVar
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION
-from discovery_controller.runtime.crd_markers import Column, CrdOptions, ValidationRule
-from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus
-from discovery_controller.runtime.resource import LocalRef, Resource
+from discovery_controller.runtime.controller.run_once import RequestSpec, RequestStatus
+from discovery_controller.runtime.crd.markers import Column, CrdOptions, ValidationRule
+from discovery_controller.runtime.objects.resource import LocalRef, Resource
 
 
 class RefreshRequestSpec(RequestSpec):

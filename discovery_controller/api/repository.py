@@ -8,8 +8,8 @@ from discovery_controller.api.common import (
     ConfiguredStatus,
     Duration,
 )
-from discovery_controller.runtime.crd_markers import Column, CrdOptions
-from discovery_controller.runtime.resource import Json, Resource
+from discovery_controller.runtime.crd.markers import Column, CrdOptions
+from discovery_controller.runtime.objects.resource import Json, Resource
 
 
 class RepositorySpec(ConfiguredSpec):

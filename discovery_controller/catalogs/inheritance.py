@@ -10,7 +10,7 @@ from discovery_controller.runtime import (
     Permission,
     ReconcileError,
 )
-from discovery_controller.runtime.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT
 
 SOURCE_KINDS = ("Secret", "ConfigMap")
 # Entries are not deduplicated, so objects that list each other would grow without end.

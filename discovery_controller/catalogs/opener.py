@@ -25,7 +25,7 @@ from discovery_controller.runtime import (
     ReconcileError,
     Secret,
 )
-from discovery_controller.runtime.manager import one_for
+from discovery_controller.runtime.manager.manager import one_for
 from discovery_controller.services import Services
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from discovery_controller.cli.session import Session, open_session, parse_refere
 from discovery_controller.ocm.digest import descriptor_digest
 from discovery_controller.ocm.reference import ComponentReference
 from discovery_controller.pipeline import Graph, Outcome, StageError
-from discovery_controller.runtime.resource import Condition
+from discovery_controller.runtime.objects.resource import Condition
 
 Json = dict[str, Any]
 _GENERATION = 1

@@ -89,7 +89,7 @@ def _address(text: str) -> str:
 
 def _selector(text: str) -> str:
     from discovery_controller.runtime.errors import ConfigurationError
-    from discovery_controller.runtime.labels import LabelSelector
+    from discovery_controller.runtime.objects.labels import LabelSelector
 
     try:
         LabelSelector(text)

@@ -19,7 +19,7 @@ from discovery_controller.lifecycle.marks import (
     labels_of,
 )
 from discovery_controller.runtime import Conflict, Endpoint, Json, NotFound, ResourceType
-from discovery_controller.runtime.client import caller_of
+from discovery_controller.runtime.client.typed import caller_of
 
 # An apply ignores the version if it creates, and no existing object is at this one. That makes
 # it "create, unless someone else just has", which a POST is too, but without field tracking.

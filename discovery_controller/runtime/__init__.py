@@ -7,30 +7,45 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from discovery_controller.runtime.backoff import Backoff
-    from discovery_controller.runtime.cache import Cache
-    from discovery_controller.runtime.channels import ProcessOutput, RemoteProcess, Tunnel
-    from discovery_controller.runtime.client import Client
-    from discovery_controller.runtime.cluster_config import ClusterConfig
-    from discovery_controller.runtime.conditions import (
+    from discovery_controller.runtime.cache.reader import Cache
+    from discovery_controller.runtime.cache.store import Index, Projection
+    from discovery_controller.runtime.client.config import ClusterConfig
+    from discovery_controller.runtime.client.endpoint import Endpoint
+    from discovery_controller.runtime.client.pods import POD, PodCalls
+    from discovery_controller.runtime.client.streams import ProcessOutput, RemoteProcess, Tunnel
+    from discovery_controller.runtime.client.typed import Client
+    from discovery_controller.runtime.controller.backoff import Backoff
+    from discovery_controller.runtime.controller.builder import Builder, Controller, Reconcile
+    from discovery_controller.runtime.controller.conditions import (
         Report,
         remove_condition,
         report_kstatus,
         set_condition,
     )
-    from discovery_controller.runtime.context import Context
-    from discovery_controller.runtime.controller import Builder, Controller, Reconcile
-    from discovery_controller.runtime.core_kinds import ConfigMap, Secret
-    from discovery_controller.runtime.crd import crd_for
-    from discovery_controller.runtime.crd_markers import (
+    from discovery_controller.runtime.controller.context import Context
+    from discovery_controller.runtime.controller.events import Events
+    from discovery_controller.runtime.controller.predicates import (
+        Change,
+        Predicate,
+        any_of,
+        changed,
+        generation_changed,
+    )
+    from discovery_controller.runtime.controller.result import Result
+    from discovery_controller.runtime.controller.run_once import (
+        RequestSpec,
+        RequestStatus,
+        run_once,
+    )
+    from discovery_controller.runtime.controller.trigger import Trigger
+    from discovery_controller.runtime.crd.generate import crd_for
+    from discovery_controller.runtime.crd.markers import (
         Column,
         CrdOptions,
         ScaleSubresource,
         ValidationRule,
     )
-    from discovery_controller.runtime.crd_schema import CrdError
-    from discovery_controller.runtime.election import Election
-    from discovery_controller.runtime.endpoint import Endpoint
+    from discovery_controller.runtime.crd.schema import CrdError
     from discovery_controller.runtime.errors import (
         ApiError,
         ConfigurationError,
@@ -49,20 +64,13 @@ if TYPE_CHECKING:
         SyncFailed,
         TerminalError,
     )
-    from discovery_controller.runtime.events import Events
+    from discovery_controller.runtime.kinds.core_kinds import ConfigMap, Secret
+    from discovery_controller.runtime.kinds.scale import Scale
     from discovery_controller.runtime.logs import configure_logging
-    from discovery_controller.runtime.manager import Manager
-    from discovery_controller.runtime.pods import POD, PodCalls
-    from discovery_controller.runtime.predicates import (
-        Change,
-        Predicate,
-        any_of,
-        changed,
-        generation_changed,
-    )
-    from discovery_controller.runtime.rbac import Permission, policy_rules
-    from discovery_controller.runtime.request_resource import RequestSpec, RequestStatus, run_once
-    from discovery_controller.runtime.resource import (
+    from discovery_controller.runtime.manager.election import Election
+    from discovery_controller.runtime.manager.manager import Manager
+    from discovery_controller.runtime.objects.rbac import Permission, policy_rules
+    from discovery_controller.runtime.objects.resource import (
         Condition,
         Json,
         Key,
@@ -75,10 +83,6 @@ if TYPE_CHECKING:
         ResourceType,
         Status,
     )
-    from discovery_controller.runtime.result import Result
-    from discovery_controller.runtime.scale import Scale
-    from discovery_controller.runtime.store import Index, Projection
-    from discovery_controller.runtime.trigger import Trigger
 
 __all__ = [
     "POD",
@@ -156,40 +160,40 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "backoff": "Backoff",
-    "cache": "Cache",
-    "channels": "ProcessOutput RemoteProcess Tunnel",
-    "client": "Client",
-    "cluster_config": "ClusterConfig",
-    "conditions": "Report remove_condition report_kstatus set_condition",
-    "context": "Context",
-    "controller": "Builder Controller Reconcile",
-    "core_kinds": "ConfigMap Secret",
-    "crd": "crd_for",
-    "crd_markers": "Column CrdOptions ScaleSubresource ValidationRule",
-    "crd_schema": "CrdError",
-    "election": "Election",
-    "endpoint": "Endpoint",
+    "controller.backoff": "Backoff",
+    "cache.reader": "Cache",
+    "client.streams": "ProcessOutput RemoteProcess Tunnel",
+    "client.typed": "Client",
+    "client.config": "ClusterConfig",
+    "controller.conditions": "Report remove_condition report_kstatus set_condition",
+    "controller.context": "Context",
+    "controller.builder": "Builder Controller Reconcile",
+    "kinds.core_kinds": "ConfigMap Secret",
+    "crd.generate": "crd_for",
+    "crd.markers": "Column CrdOptions ScaleSubresource ValidationRule",
+    "crd.schema": "CrdError",
+    "manager.election": "Election",
+    "client.endpoint": "Endpoint",
     "errors": (
         "ApiError ConfigurationError Conflict ConnectionFailed ControllerError EvictionBlocked "
         "Forbidden Gone Invalid InvalidObject LeadershipLost NotFound NotWatched ReconcileError "
         "SyncFailed TerminalError"
     ),
-    "events": "Events",
+    "controller.events": "Events",
     "logs": "configure_logging",
-    "manager": "Manager",
-    "pods": "POD PodCalls",
-    "predicates": "Change Predicate any_of changed generation_changed",
-    "rbac": "Permission policy_rules",
-    "request_resource": "RequestSpec RequestStatus run_once",
-    "resource": (
+    "manager.manager": "Manager",
+    "client.pods": "POD PodCalls",
+    "controller.predicates": "Change Predicate any_of changed generation_changed",
+    "objects.rbac": "Permission policy_rules",
+    "controller.run_once": "RequestSpec RequestStatus run_once",
+    "objects.resource": (
         "Condition Json Key LocalRef Model Object ObjectMeta OwnerReference Resource "
         "ResourceType Status"
     ),
-    "result": "Result",
-    "scale": "Scale",
-    "store": "Index Projection",
-    "trigger": "Trigger",
+    "controller.result": "Result",
+    "kinds.scale": "Scale",
+    "cache.store": "Index Projection",
+    "controller.trigger": "Trigger",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

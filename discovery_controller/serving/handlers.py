@@ -15,7 +15,7 @@ from discovery_controller.ocm.errors import OcmError
 from discovery_controller.pipeline import StageError
 from discovery_controller.runtime import InvalidObject, Json, ReconcileError
 from discovery_controller.runtime.aggregated import Call, StatusError, Stream
-from discovery_controller.runtime.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT
 from discovery_controller.services import Services
 from discovery_controller.serving import bodies
 from discovery_controller.serving.answers import Answers, Question

@@ -2,9 +2,9 @@
 
 import pytest
 
-from discovery_controller.runtime.crd import crd_for
+from discovery_controller.runtime.crd.generate import crd_for
 from discovery_controller.testing import RequestError
-from tests.runtime.crd_models import Oven
+from tests.runtime.crd.crd_models import Oven
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -5,7 +5,7 @@ from importlib.metadata import distribution
 
 from discovery_controller.cli.assembly import Flags, assemble
 from discovery_controller.runtime import Json, Manager, Permission, policy_rules
-from discovery_controller.runtime.rbac import READ_VERBS
+from discovery_controller.runtime.objects.rbac import READ_VERBS
 from hack.generate_crds import kinds
 
 NAME = "discovery-controller"

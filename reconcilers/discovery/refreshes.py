@@ -20,7 +20,7 @@ from discovery_controller.runtime import (
     TerminalError,
     Trigger,
 )
-from discovery_controller.runtime.manager import one_for
+from discovery_controller.runtime.manager.manager import one_for
 from reconcilers.reporting import SUPERSEDED, SUSPENDED, as_failure
 
 _Reconcile = Reconcile[CachedDiscovery, CachedDiscoveryStatus]

@@ -22,7 +22,7 @@ from discovery_controller.cli.demo.installation import Installations
 from discovery_controller.cli.demo.stage import Part, Stage
 from discovery_controller.cli.demo.subresources import RESULT_PATH, Subresources
 from discovery_controller.formats.yaml.documents import dump_yaml, load_yaml
-from discovery_controller.runtime.crd import crd_for
+from discovery_controller.runtime.crd.generate import crd_for
 from discovery_controller.testing import ControlPlane, Registry, SetupError, free_port
 from discovery_controller.testing.certificates import write_private
 from discovery_controller.testing.http import exchange

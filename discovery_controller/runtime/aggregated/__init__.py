@@ -7,7 +7,7 @@ from discovery_controller.runtime.aggregated.api import AggregatedApi
 from discovery_controller.runtime.aggregated.call import Call
 from discovery_controller.runtime.aggregated.replies import Reply, Stream, Upgrade, WebSocket
 from discovery_controller.runtime.aggregated.status import StatusError
-from discovery_controller.runtime.user import User
+from discovery_controller.runtime.kinds.user import User
 
 __all__ = [
     "AggregatedApi",

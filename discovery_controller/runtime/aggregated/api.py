@@ -3,17 +3,23 @@
 from datetime import timedelta
 
 from discovery_controller.runtime.aggregated import registration
-from discovery_controller.runtime.aggregated.admission import Admission
+from discovery_controller.runtime.aggregated.authorization import REVIEW
+from discovery_controller.runtime.aggregated.flow_control import Admission
 from discovery_controller.runtime.aggregated.metrics import ServerMetrics
-from discovery_controller.runtime.aggregated.review import REVIEW
 from discovery_controller.runtime.aggregated.routes import Handler, Route, Routes, Verb
 from discovery_controller.runtime.aggregated.server import Server
 from discovery_controller.runtime.aggregated.trust import Trust
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.listener import Listener
-from discovery_controller.runtime.manager import Manager
-from discovery_controller.runtime.rbac import Permission
-from discovery_controller.runtime.resource import Json, Key, Object, ResourceType, resource_type_of
+from discovery_controller.runtime.manager.manager import Manager
+from discovery_controller.runtime.objects.rbac import Permission
+from discovery_controller.runtime.objects.resource import (
+    Json,
+    Key,
+    Object,
+    ResourceType,
+    resource_type_of,
+)
+from discovery_controller.runtime.server.listener import Listener
 
 _SHORTEST_LIFETIME = timedelta(minutes=1)
 

@@ -10,11 +10,11 @@ from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.runtime.aggregated.status import StatusError
-from discovery_controller.runtime.client import Client
+from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.errors import InvalidObject
-from discovery_controller.runtime.listener import read_body
-from discovery_controller.runtime.resource import Key, Model, ObjectT
-from discovery_controller.runtime.user import User
+from discovery_controller.runtime.kinds.user import User
+from discovery_controller.runtime.objects.resource import Key, Model, ObjectT
+from discovery_controller.runtime.server.listener import read_body
 
 _ModelT = TypeVar("_ModelT", bound=Model)
 _SHOWN_FAULTS = 5

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from discovery_controller.runtime.manager import Manager, one_for
+from discovery_controller.runtime.manager.manager import Manager, one_for
 
 _PREFIX = "discovery_controller_aggregated_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)

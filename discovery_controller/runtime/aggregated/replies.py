@@ -10,7 +10,7 @@ import structlog
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from discovery_controller.runtime.aggregated.status import StatusError
-from discovery_controller.runtime.resource import Json, Model
+from discovery_controller.runtime.objects.resource import Json, Model
 
 _log = structlog.get_logger()
 

@@ -10,7 +10,7 @@ from discovery_controller.runtime.aggregated.call import Call
 from discovery_controller.runtime.aggregated.replies import Reply
 from discovery_controller.runtime.aggregated.status import StatusError
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
 
 Verb = Literal["get", "create", "update", "delete"]
 Handler = Callable[[Call], Awaitable[Reply]]

@@ -9,19 +9,19 @@ from datetime import timedelta
 import structlog
 from aiohttp import web
 
-from discovery_controller.runtime.aggregated.admission import Admission
+from discovery_controller.runtime.aggregated.authorization import authorize
 from discovery_controller.runtime.aggregated.call import Call
+from discovery_controller.runtime.aggregated.flow_control import Admission
 from discovery_controller.runtime.aggregated.metrics import ServerMetrics
 from discovery_controller.runtime.aggregated.replies import send
-from discovery_controller.runtime.aggregated.review import authorize
 from discovery_controller.runtime.aggregated.routes import Route, Routes
 from discovery_controller.runtime.aggregated.status import StatusError, status_response
 from discovery_controller.runtime.aggregated.trust import Trust
 from discovery_controller.runtime.errors import ConnectionFailed, drop_tracebacks
-from discovery_controller.runtime.listener import Listener
-from discovery_controller.runtime.manager import Manager
-from discovery_controller.runtime.resource import Key
-from discovery_controller.runtime.user import User
+from discovery_controller.runtime.kinds.user import User
+from discovery_controller.runtime.manager.manager import Manager
+from discovery_controller.runtime.objects.resource import Key
+from discovery_controller.runtime.server.listener import Listener
 
 _log = structlog.get_logger()
 

@@ -7,7 +7,7 @@ import orjson
 from aiohttp import web
 
 from discovery_controller.runtime.errors import ControllerError
-from discovery_controller.runtime.resource import Json
+from discovery_controller.runtime.objects.resource import Json
 
 _REASONS = {
     400: "BadRequest",

@@ -12,16 +12,16 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from discovery_controller.runtime.aggregated.certificates import Certificates, Issued
-from discovery_controller.runtime.aggregated.front_proxy import SETTINGS, FrontProxy
+from discovery_controller.runtime.aggregated.authentication import SETTINGS, FrontProxy
 from discovery_controller.runtime.aggregated.metrics import ServerMetrics
 from discovery_controller.runtime.aggregated.registration import API_SERVICE, secret_of
-from discovery_controller.runtime.client import Client, caller_of
-from discovery_controller.runtime.core_kinds import ConfigMap, Secret
-from discovery_controller.runtime.endpoint import collection_path
+from discovery_controller.runtime.client.endpoint import collection_path
+from discovery_controller.runtime.client.typed import Client, caller_of
 from discovery_controller.runtime.errors import ConfigurationError, Conflict, ControllerError
-from discovery_controller.runtime.listener import Listener, TlsMaterial
-from discovery_controller.runtime.resource import Json, Key, ResourceType
+from discovery_controller.runtime.kinds.core_kinds import ConfigMap, Secret
+from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.server.certificates import Certificates, Issued
+from discovery_controller.runtime.server.listener import Listener, TlsMaterial
 
 SECRET_TYPE = "discovery-controller.dev/serving-certificates"
 

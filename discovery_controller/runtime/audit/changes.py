@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from discovery_controller.runtime.audit.event import Event
-from discovery_controller.runtime.resource import Json, Key
-from discovery_controller.runtime.user import User
+from discovery_controller.runtime.kinds.user import User
+from discovery_controller.runtime.objects.resource import Json, Key
 
 Operation = Literal["create", "update", "delete"]
 

@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 
 from pydantic import Field
 
-from discovery_controller.runtime.resource import Model
-from discovery_controller.runtime.user import User
+from discovery_controller.runtime.kinds.user import User
+from discovery_controller.runtime.objects.resource import Model
 
 
 class UserInfo(Model):

@@ -20,9 +20,9 @@ from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
 from discovery_controller.runtime.audit.delivery import CRD, OUTCOMES, Delivery, Handler
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.listener import Listener, TlsMaterial, read_body
-from discovery_controller.runtime.manager import Manager
-from discovery_controller.runtime.rbac import Permission
+from discovery_controller.runtime.manager.manager import Manager
+from discovery_controller.runtime.objects.rbac import Permission
+from discovery_controller.runtime.server.listener import Listener, TlsMaterial, read_body
 
 _log = structlog.get_logger()
 

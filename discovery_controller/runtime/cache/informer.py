@@ -1,0 +1,166 @@
+"""A store that a reflector keeps current, and the handlers that hear of its changes.
+
+The store and its indexes change before any handler runs.
+"""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from discovery_controller.runtime.cache.reflector import Reflector, Scope
+from discovery_controller.runtime.cache.store import Entry, Store
+from discovery_controller.runtime.client.endpoint import Caller, Write
+from discovery_controller.runtime.errors import ControllerError
+from discovery_controller.runtime.metrics import Metrics
+from discovery_controller.runtime.objects.labels import LabelSelector
+from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+
+_log = structlog.get_logger()
+
+_RESYNC_SECONDS = 10 * 3600
+_DELIVERIES_BETWEEN_YIELDS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """`old` is None for an add and `new` for a delete. In a resync they are one entry."""
+
+    old: Entry | None
+    new: Entry | None
+    background: bool = False  # from the first list or a resync, not a change
+
+
+class Informer:
+    def __init__(self, scope: Scope, metrics: Metrics) -> None:
+        self.scope = scope
+        self.store = Store()
+        self.handlers: list[Callable[[Delta], None]] = []
+        self.synced = asyncio.Event()
+        self.failure: ControllerError | None = None
+        self._selector = LabelSelector(scope.label_selector)
+        self._down = metrics.watches_down.labels(str(scope.resource_type))
+        self._newest_version = 0
+        self._waiters: dict[Key, list[asyncio.Future[None]]] = {}
+
+    async def run(self, caller: Caller) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Reflector(caller, self.scope, self).run())
+            while True:
+                await asyncio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
+                await self._deliver_all(self._resync_deltas())
+
+    def prepare(self, document: Json) -> Entry:
+        metadata = document["metadata"]
+        try:
+            return self.store.prepare(self.scope.projection.apply(document))
+        except Exception:
+            _log.exception("transform failed", name=metadata.get("name"))
+            # Kept, so that it does not look deleted; unreadable, so that it does not look empty.
+            entry = Entry.of({"metadata": metadata})
+            entry.readable = False
+            return entry
+
+    def update(self, entry: Entry) -> None:
+        old = self.store.put(entry)
+        self._reached(entry)
+        for delta in _deltas(old, entry, background=False):
+            self._deliver(delta)
+
+    def delete(self, entry: Entry) -> None:
+        self.store.remove(entry.key)
+        self._reached(entry)
+        self._deliver(Delta(entry, None))
+
+    async def replace(self, entries: Iterable[Entry], resource_version: str) -> None:
+        before = self.store.replace(entries)
+        after = self.store.entries
+        first = not self.synced.is_set()
+        deltas = [Delta(old, None) for key, old in before.items() if key not in after]
+        for key, entry in after.items():
+            deltas.extend(_deltas(before.get(key), entry, background=first))
+        # Not a maximum with the old value: after an etcd restore, versions go back.
+        self._newest_version = _number(resource_version)
+        for key in list(self._waiters):
+            self._wake(key)
+        await self._deliver_all(deltas)
+        self.synced.set()
+
+    def set_failure(self, failure: ControllerError | None) -> None:
+        self._down.inc((failure is not None) - (self.failure is not None))
+        self.failure = failure
+
+    def watches(self, served: ResourceType) -> bool:
+        """Whether this is our resource, at any version: only then do resourceVersions compare."""
+        ours = self.scope.resource_type
+        return served.plural == ours.plural and served.group == ours.group
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self._selector.matches(labels)
+
+    def has_seen(self, write: Write) -> bool:
+        """Whether the store reflects the write, or never will because it is out of scope."""
+        entry = self.store.entries.get(write.key)
+        if write.removed:
+            # A removal answers with the old resourceVersion, or with none.
+            return entry is None or entry.uid != write.uid
+        if entry is None and not self._covers(write):
+            return True
+        if entry is not None and entry.resource_version == write.resource_version:
+            return True
+        return self._newest_version >= _number(write.resource_version)
+
+    async def catch_up(self, write: Write) -> None:
+        while not self.has_seen(write):
+            changed = asyncio.get_running_loop().create_future()
+            waiters = self._waiters.setdefault(write.key, [])
+            waiters.append(changed)
+            try:
+                await changed
+            finally:
+                waiters.remove(changed)
+                if not waiters:
+                    del self._waiters[write.key]
+
+    def _covers(self, write: Write) -> bool:
+        in_namespace = self.scope.namespace in (None, write.key.namespace)
+        return in_namespace and self.selects(write.labels)
+
+    def _reached(self, entry: Entry) -> None:
+        self._newest_version = max(self._newest_version, _number(entry.resource_version))
+        self._wake(entry.key)
+
+    def _wake(self, key: Key) -> None:
+        for waiter in self._waiters.get(key, ()):
+            if not waiter.done():
+                waiter.set_result(None)
+
+    def _resync_deltas(self) -> Iterator[Delta]:
+        for key in list(self.store.entries):
+            if (entry := self.store.entries.get(key)) is not None:
+                yield Delta(entry, entry, background=True)
+
+    def _deliver(self, delta: Delta) -> None:
+        for handler in self.handlers:
+            handler(delta)
+
+    async def _deliver_all(self, deltas: Iterable[Delta]) -> None:
+        for count, delta in enumerate(deltas, 1):
+            self._deliver(delta)
+            if count % _DELIVERIES_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
+
+
+def _deltas(old: Entry | None, new: Entry, *, background: bool) -> tuple[Delta, ...]:
+    if old is not None and old.uid != new.uid:
+        return Delta(old, None), Delta(None, new)
+    if old is not None and old.resource_version == new.resource_version:
+        return ()
+    return (Delta(old, new, background),)
+
+
+def _number(resource_version: str) -> int:
+    """An aggregated server's versions may be opaque; those are never waited for."""
+    return int(resource_version) if resource_version.isdecimal() else 0

@@ -1,0 +1,1 @@
+"""Calls to the API server: configuration, credentials, HTTP and typed verbs."""

@@ -1,0 +1,273 @@
+"""Typed calls to the API server. Every read here is live; `Context.cache` reads from memory."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+from urllib.parse import quote
+
+import orjson
+from pydantic import BaseModel
+
+from discovery_controller.runtime.client.config import ClusterConfig
+from discovery_controller.runtime.client.endpoint import (
+    Caller,
+    Endpoint,
+    PatchType,
+    Propagation,
+    decode_answer,
+    object_path,
+)
+from discovery_controller.runtime.client.pods import PodCalls
+from discovery_controller.runtime.client.transport import JSON, Params, Transport
+from discovery_controller.runtime.errors import ConfigurationError, NotFound
+from discovery_controller.runtime.kinds.scale import Scale, scale_of
+from discovery_controller.runtime.objects.resource import (
+    Json,
+    Key,
+    Object,
+    ObjectT,
+    ResourceType,
+    resource_type_of,
+)
+
+DEFAULT_FIELD_MANAGER = "discovery-controller"
+_APPLIED_METADATA = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
+
+
+class Client:
+    """`async with Client() as client:` uses the default kubeconfig or the Pod's account."""
+
+    def __init__(
+        self, config: ClusterConfig | None = None, *, field_manager: str = DEFAULT_FIELD_MANAGER
+    ) -> None:
+        self._caller = Caller(Transport(config or ClusterConfig.load()), field_manager)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connections, which clients made by `impersonating` share."""
+        await self._caller.transport.close()
+
+    @property
+    def config(self) -> ClusterConfig:
+        return self._caller.transport.config
+
+    def impersonating(self, user: str, *, groups: Sequence[str] = ()) -> "Client":
+        """A client that acts as `user`, such as `system:serviceaccount:NAMESPACE:NAME`."""
+        if not user:
+            raise ValueError("an empty user would act with the controller's own rights")
+        if self.config.impersonate_user:
+            raise ConfigurationError("the kubeconfig already impersonates a user: remove its `as`")
+        headers = (("Impersonate-User", user), *(("Impersonate-Group", g) for g in groups))
+        return client_for(dataclasses.replace(self._caller, headers=headers))
+
+    def raw(self, kind: type[Object] | ResourceType) -> Endpoint:
+        """The same verbs on plain dicts, for kinds that have no model."""
+        return Endpoint(self._caller, resource_type_of(kind))
+
+    async def request(
+        self, method: str, path: str, *, params: Params | None = None, body: object = None
+    ) -> Json:
+        """Any JSON call, such as `GET /apis`. `path` must already be percent-encoded."""
+        encoded = None if body is None else orjson.dumps(body)
+        request = self._caller.request(method, path, params=params, body=encoded)
+        return decode_answer(await self._caller.transport.send(request))
+
+    async def get(self, kind: type[ObjectT], key: Key) -> ObjectT:
+        """Raises NotFound for an absent object."""
+        return kind.from_json(await self.raw(kind).get(key))
+
+    async def find(self, kind: type[ObjectT], key: Key) -> ObjectT | None:
+        document = await self.raw(kind).find(key)
+        return None if document is None else kind.from_json(document)
+
+    async def list(
+        self,
+        kind: type[ObjectT],
+        *,
+        namespace: str | None = None,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
+    ) -> Sequence[ObjectT]:
+        """Every match, in all namespaces by default."""
+        documents = await self.raw(kind).list(
+            namespace=namespace, label_selector=label_selector, field_selector=field_selector
+        )
+        return [kind.from_json(document) for document in documents]
+
+    async def create(self, obj: ObjectT, *, owner: Object | None = None) -> ObjectT:
+        document = _desired(obj, owner, (*_APPLIED_METADATA, "generateName"))
+        return obj.from_json(await self.raw(type(obj)).create(document))
+
+    async def apply(self, obj: ObjectT, *, owner: Object | None = None) -> ObjectT:
+        """Server-side apply, forced. Fields applied before and absent now are removed.
+
+        A field that was explicitly set to None is sent as null. `owner` becomes the controller
+        owner, and lends its namespace to an object that names none.
+        """
+        document = _desired(obj, owner, _APPLIED_METADATA)
+        return obj.from_json(await self.raw(type(obj)).apply(document))
+
+    async def patch(
+        self,
+        kind: type[ObjectT],
+        key: Key,
+        patch: Json | Sequence[Json],
+        *,
+        type: PatchType = "merge",
+    ) -> ObjectT:
+        return kind.from_json(await self.raw(kind).patch(key, patch, type=type))
+
+    async def delete(
+        self,
+        kind: type[Object],
+        key: Key,
+        *,
+        uid: str | None = None,
+        propagation: Propagation = "Background",
+    ) -> bool:
+        """Whether there was an object to delete. With `uid`, only that incarnation."""
+        try:
+            await self.raw(kind).delete(key, uid=uid, propagation=propagation)
+        except NotFound:
+            return False
+        return True
+
+    async def replace_status(self, obj: ObjectT) -> ObjectT:
+        """Write the whole status, which drops fields that the model lacks.
+
+        Raises Conflict if `obj` is out of date. A reconciler uses `ctx.status` for its own object.
+        """
+        return obj.from_json(await self.raw(type(obj)).replace(obj.to_json(), subresource="status"))
+
+    async def get_scale(self, kind: type[Object] | ResourceType, key: Key) -> Scale:
+        return scale_of(await self.raw(kind).get(key, subresource="scale"))
+
+    async def set_scale(
+        self,
+        kind: type[Object] | ResourceType,
+        key: Key,
+        replicas: int,
+        *,
+        resource_version: str | None = None,
+    ) -> Scale:
+        """With `resource_version`, raises Conflict if the object has changed since."""
+        patch: Json = {"spec": {"replicas": replicas}}
+        if resource_version:
+            patch["metadata"] = {"resourceVersion": resource_version}
+        return scale_of(await self.raw(kind).patch(key, patch, subresource="scale"))
+
+    def pod(self, key: Key) -> PodCalls:
+        """Eviction, log, resize, ephemeral containers, exec, attach and port forwarding."""
+        return PodCalls(self._caller, key)
+
+    async def proxy(
+        self,
+        kind: type[Object] | ResourceType,
+        key: Key,
+        path: str,
+        *,
+        port: int | str | None = None,
+        https: bool = False,
+        method: str = "GET",
+        params: Params | None = None,
+        body: bytes | None = None,
+        content_type: str = JSON,
+    ) -> bytes:
+        """Call a Pod, Service or Node through the API server. All but 2xx raise ApiError."""
+        if ".." in path.split("/"):
+            raise ValueError(f"the proxied path {path!r} may not contain '..'")
+        name = key.name if port is None and not https else f"{key.name}:{port or ''}"
+        target = key.sibling(f"https:{name}" if https else name)
+        root = object_path(resource_type_of(kind), target, "proxy")
+        request = self._caller.request(
+            method,
+            f"{root}/{quote(path.removeprefix('/'))}",
+            params=params,
+            body=body,
+            content_type=content_type,
+            accept="*/*",
+        )
+        return await self._caller.transport.send(request)
+
+    async def add_finalizer(self, obj: Object, name: str) -> None:
+        """Updates `obj.metadata` too. Raises Conflict if `obj` is out of date."""
+        if name not in obj.metadata.finalizers:
+            await self._set_finalizers(obj, [*obj.metadata.finalizers, name])
+
+    async def remove_finalizer(self, obj: Object, name: str) -> None:
+        """As `add_finalizer`. An object that is already gone counts as success."""
+        if name in obj.metadata.finalizers:
+            try:
+                await self._set_finalizers(obj, [f for f in obj.metadata.finalizers if f != name])
+            except NotFound:
+                return
+
+    async def _set_finalizers(self, obj: Object, finalizers: Sequence[str]) -> None:
+        # The list is replaced whole, so the guard keeps us from restoring another's finalizer.
+        patch = {"resourceVersion": obj.metadata.resource_version, "finalizers": finalizers}
+        answer = await self.raw(type(obj)).patch(obj.key, {"metadata": patch}, metadata_only=True)
+        obj.metadata.resource_version = answer["metadata"]["resourceVersion"]
+        obj.metadata.finalizers = list(finalizers)
+
+
+def client_for(caller: Caller) -> Client:
+    """A client on existing connections. Internal, like `caller_of`."""
+    client = Client.__new__(Client)
+    client._caller = caller
+    return client
+
+
+def caller_of(client: Client) -> Caller:
+    return client._caller
+
+
+def _desired(obj: Object, owner: Object | None, kept_metadata: Sequence[str]) -> Json:
+    document = obj.to_json()
+    _restore_nulls(obj, document)
+    document.pop("status", None)
+    metadata = {name: value for name, value in document["metadata"].items() if value}
+    metadata = document["metadata"] = {n: metadata[n] for n in kept_metadata if n in metadata}
+    if owner is not None:
+        if obj.resource_type.namespaced:
+            metadata.setdefault("namespace", owner.metadata.namespace)
+        if owner.resource_type.namespaced and metadata.get("namespace") != owner.key.namespace:
+            raise ValueError(
+                f"{owner.resource_type.kind} {owner.key} cannot own an object outside its "
+                "namespace: the garbage collector would not honour the reference"
+            )
+        others = [o for o in metadata.get("ownerReferences", ()) if o["uid"] != owner.metadata.uid]
+        metadata["ownerReferences"] = [*others, _controller_reference(owner)]
+    return document
+
+
+def _controller_reference(owner: Object) -> Json:
+    return {
+        "apiVersion": owner.resource_type.api_version,
+        "kind": owner.resource_type.kind,
+        "name": owner.metadata.name,
+        "uid": owner.metadata.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def _restore_nulls(value: object, dumped: Any) -> None:
+    """Put back the nulls that were set on purpose, which `to_json` leaves out."""
+    if isinstance(value, BaseModel) and isinstance(dumped, dict):
+        for name, field in type(value).model_fields.items():
+            member, wire_name = getattr(value, name), field.serialization_alias or name
+            if member is not None:
+                _restore_nulls(member, dumped.get(wire_name))
+            elif name in value.model_fields_set and not field.exclude:
+                dumped[wire_name] = None
+    elif isinstance(value, dict) and isinstance(dumped, dict):
+        for name, member in value.items():
+            _restore_nulls(member, dumped.get(name))
+    elif isinstance(value, list | tuple) and isinstance(dumped, list):
+        for member, dumped_member in zip(value, dumped, strict=False):
+            _restore_nulls(member, dumped_member)

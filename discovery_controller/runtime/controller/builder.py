@@ -1,0 +1,274 @@
+"""Declares a controller: the kind it reconciles, what wakes it, and the rights it needs."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from discovery_controller.runtime.cache.store import Index, Projection
+from discovery_controller.runtime.controller.backoff import Backoff
+from discovery_controller.runtime.controller.conditions import Report, report_kstatus
+from discovery_controller.runtime.controller.context import Context
+from discovery_controller.runtime.controller.predicates import Predicate
+from discovery_controller.runtime.controller.result import Result
+from discovery_controller.runtime.controller.trigger import Trigger
+from discovery_controller.runtime.errors import ConfigurationError, require_timedelta
+from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
+from discovery_controller.runtime.objects.resource import (
+    Key,
+    Object,
+    ObjectT,
+    Resource,
+    ResourceType,
+    Status,
+    StatusT,
+    resource_type_of,
+)
+
+WatchedT = TypeVar("WatchedT", bound=Object)
+Reconcile = Callable[[ObjectT, Context[StatusT]], Awaitable[Result]]
+When = Predicate[ObjectT] | Sequence[Predicate[ObjectT]]
+
+_WHOLE = Projection()
+_DEFAULT_BACKOFF = Backoff()
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    kind: type[Object]
+    predicates: tuple[Predicate[Any], ...]
+    projection: Projection
+    label_selector: str | None = None
+    enqueue: Index[Any] | Callable[[Any], Iterable[Key]] | Literal["owner"] | None = None
+    sharded: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Controller:
+    """A finished declaration, to hand to a Manager. Start one with `Controller.for_`."""
+
+    name: str
+    _primary: Watch
+    _watches: tuple[Watch, ...]
+    _indexes: tuple[Index[Any], ...]
+    _triggers: tuple[Trigger, ...]
+    _permissions: tuple[Permission, ...]
+    _reconcile: Reconcile[Any, Any]
+    _finalizer: tuple[str, Reconcile[Any, Any]] | None
+    _on_gone: Callable[[Key], None] | None
+    _workers: int
+    _backoff: Backoff
+    _timeout: timedelta | None
+    _report: Report[Any] | None
+    _include_terminating: bool
+
+    @staticmethod
+    def for_(
+        kind: type[ObjectT],
+        *,
+        when: When[ObjectT] = (),
+        name: str | None = None,
+        projection: Projection = _WHOLE,
+        label_selector: str | None = None,
+        sharded: bool = True,
+    ) -> "Builder[ObjectT]":
+        """Reconcile objects of `kind` on each change that passes `when` (default: all).
+
+        `name` labels logs and metrics; the default is the kind in lower case. The manager's
+        label selector applies to this watch only, on top of `label_selector`, unless `sharded`
+        is false.
+        """
+        name = name or resource_type_of(kind).kind.lower()
+        return Builder(name, Watch(kind, _all_of(when), projection, label_selector, None, sharded))
+
+    def permissions(self) -> list[Permission]:
+        """The rights that this controller needs."""
+        return list(self._permissions)
+
+
+class Builder(Generic[ObjectT]):
+    """Each call adds to the declaration and returns the builder; `build` ends it."""
+
+    def __init__(self, name: str, primary: Watch) -> None:
+        self._name = name
+        self._primary = primary
+        self._watches: list[Watch] = []
+        self._indexes: list[Index[Any]] = []
+        self._triggers: list[Trigger] = []
+        self._permissions = [Permission.on(primary.kind, *READ_VERBS)]
+        self._finalizer: tuple[str, Reconcile[Any, Any]] | None = None
+        self._on_gone: Callable[[Key], None] | None = None
+
+    def owns(
+        self,
+        kind: type[WatchedT],
+        *,
+        when: When[WatchedT] = (),
+        projection: Projection = _WHOLE,
+        label_selector: str | None = None,
+    ) -> Self:
+        """A change of such an object reconciles its controller owner. Grants writing the kind."""
+        self.needs(kind, "create", "patch", "delete")
+        # Clusters that enforce owner-reference permissions ask this for blockOwnerDeletion.
+        self.needs(self._primary.kind, "update", subresource="finalizers")
+        return self._watch(Watch(kind, _all_of(when), projection, label_selector, "owner"))
+
+    def watches(
+        self,
+        kind: type[WatchedT],
+        *,
+        enqueue: Index[ObjectT] | Callable[[WatchedT], Iterable[Key]],
+        when: When[WatchedT] = (),
+        projection: Projection = _WHOLE,
+        label_selector: str | None = None,
+    ) -> Self:
+        """A change of such an object reconciles the keys that `enqueue` gives.
+
+        A function is called with the old and the new object. An Index gives the objects that
+        it files under the changed object's key.
+        """
+        if isinstance(enqueue, Index):
+            self.indexed(enqueue)
+        return self._watch(Watch(kind, _all_of(when), projection, label_selector, enqueue))
+
+    def reads(
+        self,
+        kind: type[Object],
+        *,
+        projection: Projection = _WHOLE,
+        label_selector: str | None = None,
+    ) -> Self:
+        """Cache a kind for `ctx.cache` without being woken by it."""
+        return self._watch(Watch(kind, (), projection, label_selector))
+
+    def triggered_by(self, trigger: Trigger) -> Self:
+        """Also reconcile the keys that `trigger` is fired with."""
+        self._triggers.append(trigger)
+        return self
+
+    def indexed(self, index: Index[Any]) -> Self:
+        """Keep an index for `ctx.cache.lookup`, over a kind that this controller watches."""
+        self._indexes.append(index)
+        return self
+
+    def needs(
+        self, kind: type[Object] | ResourceType, *verbs: str, subresource: str | None = None
+    ) -> Self:
+        """Declare a right that the reconciler's own calls need."""
+        self._permissions.append(Permission.on(kind, *verbs, subresource=subresource))
+        return self
+
+    def finalize(self, name: str, cleanup: Reconcile[ObjectT, StatusT]) -> Self:
+        """Store the finalizer before the first reconcile, and run `cleanup` on deletion.
+
+        The finalizer is removed when `cleanup` returns `Result.done()`.
+        """
+        if self._finalizer is not None:
+            raise ConfigurationError(f"controller {self._name} can have only one finalizer")
+        _check_signature(cleanup)
+        self._finalizer = (name, cleanup)
+        return self.needs(self._primary.kind, "patch")
+
+    def on_gone(self, forget: Callable[[Key], None]) -> Self:
+        """Call `forget` when a queued key has no object, to drop what is kept in memory for it."""
+        self._on_gone = forget
+        return self
+
+    def build(
+        self,
+        reconcile: Reconcile[ObjectT, StatusT],
+        *,
+        workers: int = 1,
+        backoff: Backoff = _DEFAULT_BACKOFF,
+        timeout: timedelta | None = None,
+        report: Report[StatusT] | None = report_kstatus,
+        include_terminating: bool = False,
+    ) -> Controller:
+        """Finish the declaration.
+
+        `report` turns each outcome into conditions; with None the status is wholly yours.
+        `include_terminating` passes objects under deletion to `reconcile`, for controllers
+        that handle their finalizers themselves.
+        """
+        if workers < 1:
+            raise ConfigurationError(f"controller {self._name} needs at least one worker")
+        _check_signature(reconcile)
+        _check_model(self._primary.kind)
+        require_timedelta("timeout", timeout)
+        if report and has_status(self._primary.kind) and self._primary.projection.metadata_only:
+            raise ConfigurationError(
+                f"controller {self._name} caches no status to report in: pass report=None"
+            )
+        scopes: dict[ResourceType, tuple[Projection, str | None]] = {}
+        for watch in self._watches:
+            # Woken by one informer and reading another that lags, a reconcile would miss a change.
+            scope = watch.projection, watch.label_selector
+            if scopes.setdefault(watch.kind.resource_type, scope) != scope:
+                raise ConfigurationError(
+                    f"controller {self._name} watches {watch.kind.__name__} in two ways: give "
+                    "both the same label_selector and projection, and filter with `when`"
+                )
+        watched = {watch.kind.resource_type for watch in (self._primary, *self._watches)}
+        for index in self._indexes:
+            if index.kind.resource_type not in watched:
+                raise ConfigurationError(
+                    f"controller {self._name} indexes {index.kind.__name__} but does not watch it"
+                )
+        permissions = list(self._permissions)
+        if has_status(self._primary.kind):
+            permissions.append(Permission.on(self._primary.kind, "patch", subresource="status"))
+        return Controller(
+            name=self._name,
+            _primary=self._primary,
+            _watches=tuple(self._watches),
+            _indexes=tuple(self._indexes),
+            _triggers=tuple(self._triggers),
+            _permissions=tuple(permissions),
+            _reconcile=reconcile,
+            _finalizer=self._finalizer,
+            _on_gone=self._on_gone,
+            _workers=workers,
+            _backoff=backoff,
+            _timeout=timeout,
+            _report=report,
+            _include_terminating=include_terminating,
+        )
+
+    def _watch(self, watch: Watch) -> Self:
+        self._watches.append(watch)
+        return self.needs(watch.kind, *READ_VERBS)
+
+
+def has_status(kind: type[Object]) -> bool:
+    field = kind.model_fields.get("status")
+    annotation = None if field is None else field.annotation
+    return isinstance(annotation, type) and issubclass(annotation, Status)
+
+
+def _check_signature(function: Reconcile[Any, Any]) -> None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None, None)
+    except TypeError:
+        name = getattr(function, "__name__", repr(function))
+        raise ConfigurationError(f"{name} must take (obj, ctx)") from None
+
+
+def _check_model(kind: type[Object]) -> None:
+    if not issubclass(kind, Resource):
+        return
+    status: Any = kind.model_fields["status"].annotation
+    if isinstance(status, TypeVar):
+        raise ConfigurationError(
+            f"{kind.__name__} must derive from Resource[Spec, Status], or from Object with "
+            "only the fields that it has"
+        )
+    for name, field in getattr(status, "model_fields", {}).items():
+        if field.is_required():
+            raise ConfigurationError(
+                f"{status.__name__}.{name} needs a default: a new object has no status yet"
+            )
+
+
+def _all_of(when: When[Any]) -> tuple[Predicate[Any], ...]:
+    return (when,) if callable(when) else tuple(when)

@@ -1,0 +1,88 @@
+"""What a reconcile is handed besides its object."""
+
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from typing import Generic, cast
+
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from discovery_controller.runtime.cache.reader import Cache
+from discovery_controller.runtime.client.typed import Client
+from discovery_controller.runtime.controller.events import Events
+from discovery_controller.runtime.controller.slots import Slot
+from discovery_controller.runtime.controller.status import REMOVE, StatusWriter
+from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.objects.resource import Key, StatusT
+
+
+class Context(Generic[StatusT]):
+    """Made by the runtime, and valid for one reconcile."""
+
+    client: Client
+    """Live calls. The object's next reconcile sees their writes in the cache."""
+    cache: Cache
+    events: Events
+
+    def __init__(
+        self,
+        *,
+        controller: str,
+        key: Key,
+        client: Client,
+        cache: Cache,
+        events: Events,
+        slot: Slot,
+        writer: StatusWriter | None,
+    ) -> None:
+        self.client = client
+        self.cache = cache
+        self.events = events
+        self._controller = controller
+        self._key = key
+        self._slot = slot
+        self._writer = writer
+
+    @property
+    def status(self) -> StatusT:
+        """The object's status. Change it freely: what changed is written once, at the end."""
+        return cast(StatusT, self._status_writer().status)
+
+    @cached_property
+    def log(self) -> FilteringBoundLogger:
+        """A logger that names the controller and the object."""
+        key = self._key
+        log: FilteringBoundLogger = structlog.get_logger().bind(
+            controller=self._controller, namespace=key.namespace, name=key.name
+        )
+        return log
+
+    def waiting(self) -> AbstractAsyncContextManager[None]:
+        """`async with` this around slow outside calls: the worker slot is free meanwhile.
+
+        The object is still not reconciled twice at once. Bounding the calls is up to you.
+        """
+        return self._slot.given_up()
+
+    async def flush_status(self) -> None:
+        """Write the status now, for what must be stored before a side effect."""
+        await self._status_writer().flush()
+
+    def set_status_field(self, name: str, value: object) -> None:
+        """Add a field, by its JSON name, to the status write, whether it changed or not.
+
+        For fields that a Projection keeps out of the cache. `value` may be an `orjson.Fragment`.
+        """
+        self._status_writer().direct_fields[name] = value
+
+    def remove_status_field(self, name: str) -> None:
+        """The counterpart of `set_status_field`. The field need not exist."""
+        self.set_status_field(name, REMOVE)
+
+    def _status_writer(self) -> StatusWriter:
+        if self._writer is None:
+            raise ConfigurationError(
+                f"controller {self._controller} has no status to write: its kind needs a "
+                "`status` field of a Status subclass, not optional and not projected away"
+            )
+        return self._writer

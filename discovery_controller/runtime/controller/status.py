@@ -1,0 +1,143 @@
+"""Writes what a reconcile changed in a status, as one JSON Patch guarded by resourceVersion.
+
+A patch leaves alone the fields that the model or the cache does not hold. It is not a merge
+patch, because the server strips nulls from those.
+"""
+
+from typing import Any
+
+import orjson
+
+from discovery_controller.runtime.cache.store import Entry, Projection
+from discovery_controller.runtime.client.endpoint import Endpoint
+from discovery_controller.runtime.errors import Conflict
+from discovery_controller.runtime.objects.resource import Json, Object, Status
+
+_ATTEMPTS = 4
+REMOVE: Any = object()
+# Defaults of our own, which say nothing in the status of a kind that another controller owns.
+_UNSET = {"observedGeneration": -1, "conditions": []}
+
+
+class StatusWriter:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        projection: Projection,
+        entry: Entry,
+        obj: Object,
+        sent: list[tuple[str, str]],
+    ) -> None:
+        """`sent` is given the resourceVersions before and after each write."""
+        self._sent = sent
+        self._obj: Any = obj
+        self.direct_fields: Json = {}
+        self._endpoint = endpoint
+        self._projection = projection
+        self._entry = entry
+        self._metadata = obj.metadata
+        self._written = self.status.to_json()
+        self._own_changes: Json = {}
+
+    @property
+    def status(self) -> Status:
+        """Read from the object each time, as a reconciler may replace it whole."""
+        status: Status = self._obj.status
+        return status
+
+    async def flush(self) -> None:
+        """Raises Conflict if someone else wrote the status, or the object was re-created."""
+        current = self.status.to_json()
+        if current == self._written and not self.direct_fields:
+            return
+        stored = self._stored()
+        changes = self._changes(current, stored or {})
+        if changes:
+            await self._send(_operations(changes, exists=stored is not None), stored)
+        self._own_changes |= changes
+        self._written = current
+        self.direct_fields = {}
+
+    def _stored(self) -> Json | None:
+        status: Json | None = self._entry.json().get("status")
+        if not self._own_changes:
+            return status
+        merged = (status or {}) | self._own_changes
+        return {name: value for name, value in merged.items() if value is not REMOVE}
+
+    def _changes(self, current: Json, stored: Json) -> Json:
+        changes = {
+            name: _merged(stored.get(name), self._written.get(name), value)
+            for name, value in current.items()
+            if value != self._written.get(name)
+            or (name not in stored and value != _UNSET.get(name))
+        }
+        changes |= {n: REMOVE for n in self._written if n not in current and n in stored}
+        return changes | self.direct_fields
+
+    async def _send(self, operations: list[Json], stored: Json | None) -> None:
+        key, metadata = self._entry.key, self._metadata
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            # A custom resource's /status ignores the uid, so only this can guard the write.
+            guard = {
+                "op": "replace",
+                "path": "/metadata/resourceVersion",
+                "value": metadata.resource_version,
+            }
+            try:
+                answer = await self._endpoint.patch(
+                    key, [guard, *operations], type="json", subresource="status", metadata_only=True
+                )
+            except Conflict:
+                # An edit to the spec or the metadata is no reason to lose this status.
+                live = self._projection.apply(await self._endpoint.get(key))
+                same = live["metadata"].get("uid") == metadata.uid and live.get(
+                    "status"
+                ) == self._as_cached(stored)
+                if not (same and attempts_left):
+                    raise
+                self._adopt(live["metadata"])
+            else:
+                self._sent.append(
+                    (metadata.resource_version, answer["metadata"]["resourceVersion"])
+                )
+                self._adopt(answer["metadata"])
+                return
+
+    def _as_cached(self, status: Json | None) -> object:
+        if not self._own_changes:
+            return status
+        document = orjson.loads(orjson.dumps(self._entry.json() | {"status": status}))
+        return self._projection.apply(document).get("status")
+
+    def _adopt(self, live: Json) -> None:
+        # The two go together: a later finalizer write trusts the list as of this version.
+        self._metadata.resource_version = live["resourceVersion"]
+        self._metadata.finalizers = live.get("finalizers") or []
+
+
+def _merged(stored: Any, before: Any, after: Any) -> Any:
+    """`after`, with what `stored` holds beyond the model, which read it as `before`."""
+    values = (stored, before, after)
+    if all(isinstance(value, dict) for value in values):
+        unknown = {name: value for name, value in stored.items() if name not in before}
+        return unknown | {n: _merged(stored.get(n), before.get(n), v) for n, v in after.items()}
+    if all(isinstance(value, list) for value in values) and len(stored) == len(before):
+        # Items have no identity, so only those left unchanged can be recognised.
+        originals: dict[bytes, list[Any]] = {}
+        for read, original in zip(reversed(before), reversed(stored), strict=True):
+            originals.setdefault(orjson.dumps(read), []).append(original)
+        return [(originals.get(orjson.dumps(item)) or [item]).pop() for item in after]
+    return after
+
+
+def _operations(changes: Json, *, exists: bool) -> list[Json]:
+    operations: list[Json] = [] if exists else [{"op": "add", "path": "/status", "value": {}}]
+    for name, value in changes.items():
+        path = "/status/" + name.replace("~", "~0").replace("/", "~1")
+        if value is REMOVE:
+            # Removing an absent member would fail the whole patch.
+            operations += [{"op": "add", "path": path, "value": 0}, {"op": "remove", "path": path}]
+        else:
+            operations.append({"op": "add", "path": path, "value": value})
+    return operations

@@ -1,0 +1,295 @@
+"""Runs one controller: takes keys from its queue, reconciles them, and schedules the next run.
+
+A key stays held after its reconcile until the caches show that reconcile's writes, so the next
+one never acts on state older than its own.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import structlog
+
+from discovery_controller.runtime.cache.informer import Delta, Informer
+from discovery_controller.runtime.cache.reader import Cache
+from discovery_controller.runtime.cache.store import Entry
+from discovery_controller.runtime.client.endpoint import Caller, Endpoint, Write
+from discovery_controller.runtime.client.typed import client_for
+from discovery_controller.runtime.controller.builder import Controller, Watch, has_status
+from discovery_controller.runtime.controller.context import Context
+from discovery_controller.runtime.controller.events import Events, Recorder, Subject
+from discovery_controller.runtime.controller.handlers import (
+    handler_for,
+    mapper_for,
+    own_key,
+    priority_of,
+)
+from discovery_controller.runtime.controller.queue import WorkQueue
+from discovery_controller.runtime.controller.reconciliation import (
+    NOTHING_TO_DO,
+    Outcome,
+    Reconciliation,
+)
+from discovery_controller.runtime.controller.result import Result
+from discovery_controller.runtime.controller.slots import Slot, Slots
+from discovery_controller.runtime.controller.status import StatusWriter
+from discovery_controller.runtime.errors import (
+    ControllerError,
+    InvalidObject,
+    LeadershipLost,
+    ReconcileError,
+    TerminalError,
+    drop_tracebacks,
+)
+from discovery_controller.runtime.metrics import Metrics
+from discovery_controller.runtime.objects.resource import Key, Status
+
+_log = structlog.get_logger()
+
+_CATCH_UP_SECONDS = 5.0
+_RESULTS = ("success", "requeue_after", "requeue", "error")
+
+
+class _Heard(NamedTuple):
+    versions: tuple[str, ...]  # before and after
+    priority: int
+
+
+class Workers:
+    def __init__(
+        self,
+        controller: Controller,
+        informer_for: Callable[[Watch], Informer],
+        metrics: Metrics,
+    ) -> None:
+        self.controller = controller
+        self.queue = WorkQueue(controller.name, controller._backoff, metrics, standby=True)
+        self._primary = informer_for(controller._primary)
+        self._informers = self._connect(informer_for)
+        self._cache = Cache(self._informers)
+        primary = controller._primary
+        self._writes_status = has_status(primary.kind) and not primary.projection.metadata_only
+        self._slots = Slots(controller._workers)
+        self._dispatcher: asyncio.Task[None] | None = None
+        self._stopped = False
+        # Keys whose last writes the cache had not shown in time.
+        self._behind: dict[Key, Sequence[Write]] = {}
+        # Changes of held objects, kept back until it is known which were their own status writes.
+        self._heard: dict[Key, list[_Heard]] = {}
+
+        name = controller.name
+        self._results = {result: metrics.reconciles.labels(name, result) for result in _RESULTS}
+        self._errors = metrics.errors.labels(name)
+        self._terminal_errors = metrics.terminal_errors.labels(name)
+        self._panics = metrics.panics.labels(name)
+        self._timeouts = metrics.timeouts.labels(name)
+        self._time = metrics.reconcile_time.labels(name)
+        metrics.max_workers.labels(name).set(controller._workers)
+        metrics.active_workers.labels(name).set_function(lambda: self._slots.in_use)
+
+    def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
+        controller, primary = self.controller, self._primary
+        primary.handlers.append(handler_for(controller._primary, own_key, self._own_change))
+        primary.handlers.append(self._forget_on_standby)
+        for trigger in controller._triggers:
+            trigger._listeners.append(self.queue.add)
+        informers = [primary]
+        for watch in controller._watches:
+            informer = informer_for(watch)
+            if (mapper := mapper_for(watch, primary)) is not None:
+                informer.handlers.append(handler_for(watch, mapper, self._enqueue))
+            if informer not in informers:
+                informers.append(informer)
+        for index in controller._indexes:
+            for informer in informers:
+                same_kind = informer.scope.resource_type == index.kind.resource_type
+                if same_kind and index not in informer.store.indexes:
+                    informer.store.indexes.append(index)
+        return informers
+
+    def _own_change(self, key: Key, delta: Delta) -> None:
+        if key in self._heard:
+            versions = tuple(entry.resource_version for entry in (delta.old, delta.new) if entry)
+            self._heard[key].append(_Heard(versions, priority_of(delta)))
+        else:
+            self._enqueue(key, delta)
+
+    def _enqueue(self, key: Key, delta: Delta) -> None:
+        primary = self._primary
+        if key.namespace and not primary.scope.resource_type.namespaced:
+            key = key if key in primary.store.entries else Key("", key.name)
+        if self.queue.standby and primary.synced.is_set() and key not in primary.store.entries:
+            return
+        self.queue.add(key, priority=priority_of(delta))
+
+    def _forget_on_standby(self, delta: Delta) -> None:
+        # Nothing drains a standby's queue, so it would hold every key that ever existed.
+        if self.queue.standby and delta.old and delta.old.key not in self._primary.store.entries:
+            self.queue.discard(delta.old.key)
+
+    async def run(self, caller: Caller, recorder: Recorder) -> None:
+        """Returns after `stop`, once the reconciles in progress have ended."""
+
+        async def dispatch() -> None:
+            while True:
+                await self.queue.wait()
+                slot = await self._slots.take()
+                # Taken only now, so that a change overtakes keys that waited for a slot.
+                key, priority = self.queue.take()
+                tasks.create_task(self._work(key, priority, slot, caller, recorder))
+
+        self.queue.take_over()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                if not self._stopped:
+                    self._dispatcher = tasks.create_task(dispatch())
+        finally:
+            self.queue.close()
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._dispatcher is not None:
+            self._dispatcher.cancel()
+
+    async def _work(
+        self, key: Key, priority: int, slot: Slot, caller: Caller, recorder: Recorder
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        started = loop.time()
+        writes: list[Write] = []
+        status_writes: list[tuple[str, str]] = []
+        self._heard[key] = []
+        try:
+            try:
+                caller = caller.reporting_to(writes.append)
+                outcome = await self._reconcile(key, slot, caller, recorder, status_writes)
+            except LeadershipLost:
+                raise
+            except ControllerError as error:
+                outcome = ReconcileError("ReconcileFailed", str(error))
+            except Exception as error:
+                self._panics.inc()
+                _log.exception("unexpected exception", controller=self.controller.name)
+                outcome = ReconcileError("ReconcileFailed", f"{type(error).__name__}: {error}")
+            finally:
+                slot.end()
+            self._time.observe(loop.time() - started)
+            self._results[self._schedule(key, priority, outcome)].inc()
+            if writes and not self._stopped:
+                await self._catch_up(key, writes)
+            if isinstance(outcome, ReconcileError):
+                drop_tracebacks(outcome)
+                # Woken by the report of its failure, a key whose error text varies would spin.
+                self._heard[key] = [h for h in self._heard[key] if h.versions not in status_writes]
+        finally:
+            for heard in self._heard.pop(key):
+                self.queue.add(key, priority=heard.priority)
+            self.queue.done(key)
+
+    async def _reconcile(
+        self,
+        key: Key,
+        slot: Slot,
+        caller: Caller,
+        recorder: Recorder,
+        status_writes: list[tuple[str, str]],
+    ) -> Outcome:
+        controller, scope = self.controller, self._primary.scope
+        endpoint = Endpoint(caller, scope.resource_type)
+        entry = await self._read(key, endpoint)
+        if entry is None:
+            if controller._on_gone is not None:
+                controller._on_gone(key)
+            return NOTHING_TO_DO
+        if bool(key.namespace) != scope.resource_type.namespaced:
+            remedy = "remove" if key.namespace else "add"
+            return TerminalError(
+                "WrongScope",
+                f"the server scopes {scope.resource_type} otherwise than "
+                f"{controller._primary.kind.__name__} does: {remedy} `namespaced=False`",
+            )
+        events = Events(recorder, Subject(scope.resource_type, key, entry.uid))
+        try:
+            obj = entry.read(controller._primary.kind)
+        except InvalidObject as error:
+            events.warning("InvalidObject", str(error))
+            return TerminalError("InvalidObject", str(error))
+        writer = None
+        if self._writes_status:
+            writer = StatusWriter(endpoint, scope.projection, entry, obj, status_writes)
+        ctx: Context[Status] = Context(
+            controller=controller.name,
+            key=key,
+            client=client_for(caller),
+            cache=self._cache,
+            events=events,
+            slot=slot,
+            writer=writer,
+        )
+        return await Reconciliation(
+            controller, obj, ctx, writer, self._panics, self._timeouts
+        ).run()
+
+    async def _read(self, key: Key, endpoint: Endpoint) -> Entry | None:
+        primary = self._primary
+        if not self._unseen(self._behind.get(key, ())):
+            self._behind.pop(key, None)
+            return primary.store.entries.get(key)
+        live = await endpoint.find(key, metadata_only=primary.scope.projection.metadata_only)
+        if live is None or not primary.selects(live["metadata"].get("labels") or {}):
+            return None
+        return primary.prepare(live)
+
+    def _schedule(self, key: Key, priority: int, outcome: Outcome) -> str:
+        """Queue the next run, and return the metric's `result` label."""
+        queue = self.queue
+        if isinstance(outcome, Result):
+            delay = None if outcome.requeue_after is None else outcome.requeue_after.total_seconds()
+            if outcome.state == "requeue" or (delay is not None and delay <= 0):
+                queue.retry(key, priority=priority)
+                return "requeue"
+            queue.forget(key)
+            if delay is None:
+                return "success"
+            queue.add(key, priority=priority, delay=delay)
+            return "requeue_after"
+        terminal = isinstance(outcome, TerminalError)
+        self._errors.inc()
+        if terminal:
+            self._terminal_errors.inc()
+            queue.forget(key)
+        else:
+            at_least = outcome.retry_after.total_seconds() if outcome.retry_after else 0.0
+            queue.retry(key, priority=priority, at_least=at_least)
+        _log.error(
+            "reconcile failed",
+            controller=self.controller.name,
+            namespace=key.namespace,
+            name=key.name,
+            reason=outcome.reason,
+            error=outcome.message,
+            retry=not terminal,
+        )
+        return "error"
+
+    def _unseen(self, writes: Sequence[Write]) -> list[tuple[Informer, Write]]:
+        return [
+            (informer, write)
+            for write in writes
+            for informer in self._informers
+            if informer.watches(write.resource_type) and not informer.has_seen(write)
+        ]
+
+    async def _catch_up(self, key: Key, writes: Sequence[Write]) -> None:
+        if self._unseen(writes):
+            try:
+                async with asyncio.timeout(_CATCH_UP_SECONDS):
+                    # In order: a removal looks seen for as long as the creation is not.
+                    for write in writes:
+                        for informer, _ in self._unseen([write]):
+                            await informer.catch_up(write)
+            except TimeoutError:
+                earlier = (write for _, write in self._unseen(self._behind.get(key, ())))
+                # The last write of an object stands for those before it.
+                latest = {(w.resource_type, w.key, w.removed): w for w in (*earlier, *writes)}
+                self._behind[key] = list(latest.values())

@@ -1,0 +1,206 @@
+"""A pydantic model as a structural schema, the dialect of OpenAPI that CRDs need.
+
+Structural means: no references, one type on every node, and every field that is kept is either
+named or under a node that keeps unknown fields. What cannot be said that way is refused with the
+path of the field, never loosened in silence.
+"""
+
+import re
+from contextlib import suppress
+
+from pydantic import BaseModel
+from pydantic.errors import PydanticInvalidForJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import PydanticSerializationError, core_schema
+
+from discovery_controller.runtime.crd.field_docs import field_docs
+from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.objects.resource import Json
+
+KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+_RULES = "x-kubernetes-validations"
+_COPIED = frozenset(
+    {
+        "type",
+        "enum",
+        "pattern",
+        "minimum",
+        "maximum",
+        "multipleOf",
+        "minLength",
+        "maxLength",
+        "minItems",
+        "maxItems",
+        "minProperties",
+        "maxProperties",
+        "required",
+        "nullable",
+    }
+)
+# The API server ignores other formats with a warning, or means something else by them.
+_FORMATS = frozenset(
+    {"date-time", "date", "byte", "uri", "uuid", "uuid4", "email", "ipv4", "ipv6", "int32", "int64"}
+)
+
+
+class CrdError(ConfigurationError):
+    """A model cannot be expressed as a CRD."""
+
+
+def structural_schema(model: type[BaseModel], *, without: frozenset[str] = frozenset()) -> Json:
+    """The model's schema, leaving out the top-level properties named in `without`."""
+    try:
+        schema = model.model_json_schema(by_alias=True, schema_generator=_WithRules)
+    except PydanticInvalidForJsonSchema as error:
+        raise CrdError(f"{model.__name__} has a field with no JSON form: {error.message}") from None
+    for name in without:
+        schema.get("properties", {}).pop(name, None)
+    return _Converter(schema.get("$defs", {})).convert(schema, model.__name__, ())
+
+
+class _WithRules(GenerateJsonSchema):
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        result = super().model_schema(schema)
+        _serialize_defaults(schema["cls"], result.get("properties", {}))
+        _describe(schema["cls"], result.get("properties", {}))
+        for base in reversed(schema["cls"].__mro__):
+            for rule in vars(base).get("crd_rules", ()):
+                result = rule._add_to(result)
+        return result
+
+
+def _describe(model: type[BaseModel], properties: Json) -> None:
+    docs = field_docs(model)
+    for name, field in model.model_fields.items():
+        if name in docs and field.description is None:
+            properties.get(field.alias or name, {})["description"] = docs[name]
+
+
+def _serialize_defaults(model: type[BaseModel], properties: Json) -> None:
+    """Pydantic's own defaults ignore a field's serializer, and hold nulls that CRDs refuse."""
+    blank = model.model_construct()
+    for name, field in model.model_fields.items():
+        member = properties.get(field.alias or name, {})
+        if member.get("default") is not None:
+            # A default that is written in its wire form cannot be serialized, and need not be.
+            with suppress(PydanticSerializationError):
+                dumped = blank.model_dump(
+                    mode="json", include={name}, exclude_none=True, warnings=False
+                )
+                member["default"] = next(iter(dumped.values()), member["default"])
+
+
+class _Converter:
+    def __init__(self, definitions: dict[str, Json]) -> None:
+        self._definitions = definitions
+
+    def convert(self, node: Json, path: str, enclosing: tuple[str, ...]) -> Json:
+        """`enclosing` holds the definitions being inlined above this node."""
+        if reference := node.get("$ref"):
+            name = reference.rpartition("/")[2]
+            if name in enclosing:
+                raise CrdError(
+                    f"{path} contains itself, and a CRD's schema cannot be recursive: "
+                    "type the inner part as dict[str, Any]"
+                )
+            inlined = _overlay(self._definitions[name], node, "$ref")
+            return self.convert(inlined, path, (*enclosing, name))
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in node:
+                return self._union(node, keyword, path, enclosing)
+
+        result = _scalar_keywords(node)
+        match node.get("type"):
+            case "object":
+                self._add_members(result, node, path, enclosing)
+            case "array":
+                self._add_items(result, node, path, enclosing)
+            case None if not result.get("x-kubernetes-int-or-string"):
+                result[KEEP_UNKNOWN] = True
+        if node.get("default") is not None:
+            result["default"] = node["default"]
+        return result
+
+    def _union(self, node: Json, keyword: str, path: str, enclosing: tuple[str, ...]) -> Json:
+        choices = [choice for choice in node[keyword] if choice.get("type") != "null"]
+        if len(choices) == 1:
+            return self.convert(_overlay(choices[0], node, keyword), path, enclosing)
+        converted = [self.convert(choice, path, enclosing) for choice in choices]
+        types = {choice.get("type") for choice in converted}
+        merged: Json
+        if types == {"integer", "string"}:
+            merged = {"x-kubernetes-int-or-string": True}
+        elif types == {"integer", "number"}:
+            merged = {"type": "number"}
+        elif len(types) == 1 and all("enum" in choice for choice in converted):
+            values = [value for choice in converted for value in choice["enum"]]
+            merged = {"type": types.pop(), "enum": values}
+        else:
+            raise CrdError(
+                f"{path} is a union, and a CRD's field has one type (or is int | str): use a "
+                "model with one optional field for each choice, or dict[str, Any]"
+            )
+        return self.convert(_overlay(merged, node, keyword), path, enclosing)
+
+    def _add_members(self, result: Json, node: Json, path: str, enclosing: tuple[str, ...]) -> None:
+        values = node.get("additionalProperties")
+        if patterned := node.get("patternProperties"):
+            values = next(iter(patterned.values())) or True
+        if node.get("properties"):
+            result["properties"] = {
+                name: self.convert(member, f"{path}.{name}", enclosing)
+                for name, member in node["properties"].items()
+            }
+            _drop_required_defaults(result)
+            if values:
+                result[KEEP_UNKNOWN] = True
+        elif isinstance(values, dict) and values:
+            result["additionalProperties"] = self._element(values, f"{path}[*]", enclosing)
+        elif values:
+            result[KEEP_UNKNOWN] = True
+
+    def _add_items(self, result: Json, node: Json, path: str, enclosing: tuple[str, ...]) -> None:
+        positions = node.get("prefixItems") or [node.get("items", {})]
+        if any(position != positions[0] for position in positions):
+            raise CrdError(f"{path} is a tuple of mixed types, which a CRD lacks: use a model")
+        result["items"] = self._element(positions[0], f"{path}[*]", enclosing)
+        if node.get("uniqueItems") and result["items"].get("type") not in ("object", "array", None):
+            result.setdefault("x-kubernetes-list-type", "set")
+
+    def _element(self, node: Json, path: str, enclosing: tuple[str, ...]) -> Json:
+        # A null field is the same as an absent one, but a null element is a value.
+        result = self.convert(node, path, enclosing)
+        if not node or {"type": "null"} in node.get("anyOf", ()):
+            result["nullable"] = True
+        return result
+
+
+def _overlay(inner: Json, outer: Json, consumed: str) -> Json:
+    """What a field says wins over what its type says, and the rules of both apply."""
+    merged = {**inner, **{name: value for name, value in outer.items() if name != consumed}}
+    if _RULES in inner and _RULES in outer:
+        merged[_RULES] = [*inner[_RULES], *outer[_RULES]]
+    return merged
+
+
+def _scalar_keywords(node: Json) -> Json:
+    result: Json = {}
+    if description := node.get("description"):
+        result["description"] = re.sub(r"(?<!\n)\n(?!\n) *", " ", description)
+    for name, value in node.items():
+        if name in _COPIED or name.startswith("x-kubernetes-"):
+            result[name] = value
+    if "const" in node:
+        result["enum"] = [node["const"]]
+    if node.get("format") in _FORMATS:
+        result["format"] = node["format"]
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if exclusive in node:
+            result[bound], result[exclusive] = node[exclusive], True
+    return result
+
+
+def _drop_required_defaults(schema: Json) -> None:
+    """The server fills defaults in before it checks, so a default would defeat `required`."""
+    for name in schema.get("required", ()):
+        schema["properties"].get(name, {}).pop("default", None)

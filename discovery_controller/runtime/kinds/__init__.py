@@ -1,0 +1,1 @@
+"""Models of Kubernetes' built-in kinds."""

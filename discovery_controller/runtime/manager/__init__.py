@@ -1,0 +1,1 @@
+"""The process around controllers: start-up, leader election, probes and shutdown."""

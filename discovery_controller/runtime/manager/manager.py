@@ -1,0 +1,313 @@
+"""Runs controllers in one process, on shared informers.
+
+Start order: probes and metrics, caches, services, election, workers. A standby thus has warm
+caches. Stop order: workers finish while the Lease is still renewed, then caches stop, events are
+flushed, the Lease is released and the servers close. Any task that fails ends the whole run.
+"""
+
+import asyncio
+import dataclasses
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+
+import structlog
+from prometheus_client import CollectorRegistry
+
+from discovery_controller.runtime.address import is_off
+from discovery_controller.runtime.cache.informers import Informers
+from discovery_controller.runtime.cache.reader import Cache
+from discovery_controller.runtime.cache.store import Projection
+from discovery_controller.runtime.client.config import ClusterConfig
+from discovery_controller.runtime.client.endpoint import Caller, Endpoint
+from discovery_controller.runtime.client.transport import Transport
+from discovery_controller.runtime.client.typed import DEFAULT_FIELD_MANAGER, Client, client_for
+from discovery_controller.runtime.controller.builder import Controller
+from discovery_controller.runtime.controller.events import EVENT, Recorder
+from discovery_controller.runtime.controller.workers import Workers
+from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.logs import configure_logging
+from discovery_controller.runtime.manager.election import LEASE, ApiLeaseStore, Election, Elector
+from discovery_controller.runtime.metrics import Metrics
+from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
+from discovery_controller.runtime.objects.resource import Key, Object
+
+_log = structlog.get_logger()
+
+_EVENT_FLUSH_SECONDS = 2.0
+_WHOLE = Projection()
+
+T = TypeVar("T")
+Service = Callable[[], Awaitable[None]]
+
+
+class Manager:
+    """Hosts controllers. It runs once.
+
+    `lease` turns on leader election. `namespace` limits every watch; `label_selector` limits only
+    the objects that are reconciled, so a shard still sees what they refer to. The two addresses
+    are off by default. `name` is the field manager and the reporter of Events: give each operator
+    its own, or two that apply one object remove each other's fields.
+    """
+
+    def __init__(
+        self,
+        *controllers: Controller,
+        config: ClusterConfig | None = None,
+        name: str = DEFAULT_FIELD_MANAGER,
+        lease: str | Election | None = None,
+        namespace: str | None = None,
+        label_selector: str | None = None,
+        metrics_address: str | None = None,
+        probe_address: str | None = None,
+        registry: CollectorRegistry | None = None,
+        sync_timeout: timedelta = timedelta(minutes=2),
+        shutdown_grace: timedelta = timedelta(seconds=25),
+    ) -> None:
+        self.namespace = namespace or None
+        self.label_selector = label_selector or None
+        self._config = config
+        self._name = name
+        self._election = Election(lease) if isinstance(lease, str) else lease
+        self._metrics_address = metrics_address
+        self._probe_address = probe_address
+        self._sync_timeout = sync_timeout
+        self._shutdown_grace = shutdown_grace
+        self._metrics = Metrics(registry)
+        self._informers = Informers(self.namespace, self.label_selector, self._metrics)
+        self._workers: dict[str, Workers] = {}
+        self._services: list[tuple[Service, bool]] = []
+        self._permissions = [Permission.on(EVENT, "create", "patch")]
+        self._provided: dict[type, object] = {}
+        self._readiness: dict[str, Callable[[], bool]] = {"informers": self._informers.synced}
+        self._started = False
+        self._synced = asyncio.Event()
+        self._stopping = asyncio.Event()
+        for controller in controllers:
+            self.add(controller)
+
+    @property
+    def registry(self) -> CollectorRegistry:
+        """Where to register your own metrics."""
+        return self._metrics.registry
+
+    @cached_property
+    def client(self) -> Client:
+        """For services. Unlike a reconcile's client, it also writes while this is a standby."""
+        return client_for(self._caller)
+
+    def add(self, controller: Controller) -> None:
+        self._refuse_if_started()
+        if not isinstance(controller, Controller):
+            raise ConfigurationError("not a Controller: end the declaration with .build(reconcile)")
+        if controller.name in self._workers:
+            raise ConfigurationError(f"two controllers are named {controller.name}: pass name=")
+        self._workers[controller.name] = Workers(controller, self._informers.of, self._metrics)
+        self._permissions += controller.permissions()
+
+    def cache(self, *kinds: type[Object], projection: Projection = _WHOLE) -> Cache:
+        """Watch `kinds` for a service, on every replica. Call it before the manager runs."""
+        self._refuse_if_started()
+        self.needs(*(Permission.on(kind, *READ_VERBS) for kind in kinds))
+        return Cache(self._informers.shared(kind, projection) for kind in kinds)
+
+    def add_service(self, service: Service, *, leader_only: bool = False) -> None:
+        """Run `service` once the caches have synced, and cancel it at shutdown."""
+        self._refuse_if_started()
+        self._services.append((service, leader_only))
+
+    def add_readiness_check(self, name: str, check: Callable[[], bool]) -> None:
+        self._readiness[name] = check
+
+    def needs(self, *permissions: Permission) -> None:
+        """Declare rights that a service needs."""
+        self._permissions += permissions
+
+    def permissions(self) -> list[Permission]:
+        """The rights needed wherever the manager watches. Needs no cluster."""
+        return list(self._permissions)
+
+    @staticmethod
+    def election_permissions() -> list[Permission]:
+        """The rights needed in the Lease's namespace."""
+        return [Permission.on(LEASE, "get", "create", "update")]
+
+    def provide(self, value: object) -> None:
+        """Share `value` with the functions that set up controllers; see `require`."""
+        self._provided[type(value)] = value
+
+    def require(self, kind: type[T]) -> T:
+        """The provided value of this type."""
+        for value in self._provided.values():
+            if isinstance(value, kind):
+                return value
+        raise ConfigurationError(f"nothing has provided a {kind.__name__} to this manager")
+
+    def stop(self) -> None:
+        """Begin an orderly shutdown, as SIGTERM does."""
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Run until SIGTERM, SIGINT or `stop`. A second signal exits at once, with status 1.
+
+        Raises LeadershipLost or SyncFailed; the process should then exit.
+        """
+
+        def on_signal() -> None:
+            if self._stopping.is_set():
+                os._exit(1)
+            self.stop()
+
+        loop = asyncio.get_running_loop()
+        signals = (signal.SIGTERM, signal.SIGINT)
+        for number in signals:
+            loop.add_signal_handler(number, on_signal)
+        try:
+            await self._serve()
+        finally:
+            for number in signals:
+                loop.remove_signal_handler(number)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Manager"]:
+        """Run for the length of an `async with` block, which starts once the caches have synced.
+
+        For tests, and programs that handle signals themselves.
+        """
+        async with _task_group() as tasks:
+            serving = tasks.create_task(self._serve())
+            await self._until_stopped(self._synced.wait())
+            try:
+                yield self
+            finally:
+                self.stop()
+            await asyncio.wait([serving])
+
+    @cached_property
+    def _caller(self) -> Caller:
+        return Caller(Transport(self._config or ClusterConfig.load(), self._metrics), self._name)
+
+    def _refuse_if_started(self) -> None:
+        if self._started:
+            raise ConfigurationError("the manager has already started")
+
+    async def _serve(self) -> None:
+        self._refuse_if_started()
+        self._started = True
+        if not structlog.is_configured():
+            configure_logging()
+        elector = self._elector()
+        async with AsyncExitStack() as servers:
+            servers.push_async_callback(self._caller.transport.close)
+            await self._open_servers(servers)
+            async with _task_group() as tasks:
+                await self._live(tasks, elector)
+            # Not reached after a failure: then the Lease is left to expire.
+            if elector is not None:
+                await elector.release()
+        _log.info("stopped")
+
+    async def _live(self, tasks: asyncio.TaskGroup, elector: Elector | None) -> None:
+        fenced = dataclasses.replace(self._caller, fence=elector.fence if elector else None)
+        recorder = Recorder(Endpoint(fenced, EVENT), self._name, self._metrics)
+        to_the_end = [tasks.create_task(recorder.run())]
+        supporting = [tasks.create_task(informer.run(self._caller)) for informer in self._informers]
+        if not is_off(self._metrics_address):
+            supporting.append(tasks.create_task(self._metrics.sample_loop_lag()))
+        working: list[asyncio.Task[None]] = []
+
+        def start_services(leader_only: bool) -> None:
+            chosen = (service for service, only in self._services if only == leader_only)
+            supporting.extend(tasks.create_task(_call(service)) for service in chosen)
+
+        async def start() -> None:
+            await self._informers.wait_for_sync(self._sync_timeout)
+            _log.info("caches synced")
+            start_services(leader_only=False)
+            self._synced.set()
+            if elector is not None:
+                await elector.acquire()
+                to_the_end.append(tasks.create_task(elector.hold()))
+            start_services(leader_only=True)
+            for workers in self._workers.values():
+                working.append(tasks.create_task(workers.run(fenced, recorder)))
+            _log.info("started", controllers=list(self._workers))
+
+        await self._until_stopped(start())
+        await self._stopping.wait()
+
+        _log.info("shutting down")
+        for workers in self._workers.values():
+            workers.stop()
+        if working:
+            await asyncio.wait(working, timeout=self._shutdown_grace.total_seconds())
+        await _cancel(working)
+        await _cancel(supporting)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(recorder.flush(), _EVENT_FLUSH_SECONDS)
+        await _cancel(to_the_end)
+
+    async def _until_stopped(self, work: Coroutine[Any, Any, object]) -> None:
+        async with _task_group() as tasks:
+            racing = [tasks.create_task(work), tasks.create_task(self._stopping.wait())]
+            await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+            await _cancel(racing)
+
+    def _elector(self) -> Elector | None:
+        if (election := self._election) is None:
+            return None
+        transport = self._caller.transport
+        key = Key(election.namespace or transport.config.namespace, election.name)
+        return Elector(election, ApiLeaseStore(transport, key), self._metrics)
+
+    async def _open_servers(self, servers: AsyncExitStack) -> None:
+        if is_off(self._metrics_address) and is_off(self._probe_address):
+            return
+        from discovery_controller.runtime.manager import probes
+
+        for address, routes in (
+            (self._probe_address, probes.probe_routes(healthz=_ALIVE, readyz=self._readiness)),
+            (self._metrics_address, probes.metrics_routes(self._metrics)),
+        ):
+            if address is not None and not is_off(address):
+                await servers.enter_async_context(probes.serve(address, routes))
+
+
+def one_for(manager: Manager, kind: type[T], make: Callable[[], T]) -> T:
+    """The manager's value of this type, which the first to ask provides."""
+    with suppress(ConfigurationError):
+        return manager.require(kind)
+    manager.provide(value := make())
+    return value
+
+
+# Answering at all shows that the loop turns. An API outage is no reason for a restart.
+_ALIVE = {"ping": lambda: True}
+
+
+async def _call(service: Service) -> None:
+    await service()
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)
+
+
+@asynccontextmanager
+async def _task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A TaskGroup that raises its first failure itself, not a group of them."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except BaseExceptionGroup as group:
+        first: BaseException = group
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        raise first from first.__cause__

@@ -1,0 +1,1 @@
+"""Kubernetes objects as typed models, with label selectors and RBAC rules."""

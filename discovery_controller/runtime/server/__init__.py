@@ -1,0 +1,1 @@
+"""HTTPS serving for calls that come from the API server."""
