@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from discovery_controller.ocm.access import Repositories
+    from discovery_controller.ocm.repository import Repositories
     from discovery_controller.pipeline import Pipeline
 
 

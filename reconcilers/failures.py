@@ -1,7 +1,7 @@
 """Turns a failure of OCM access into a reconcile's."""
 
-from discovery_controller.ocm.access import RepositoryError
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.repository import RepositoryError
 from discovery_controller.runtime import ReconcileError
 
 

@@ -11,11 +11,11 @@ from discovery_controller.catalogs import inheritance
 from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.catalogs.sources import read_sources
 from discovery_controller.concurrency.fair_semaphore import FairSlots
-from discovery_controller.ocm.access import Catalog, Fetched
 from discovery_controller.ocm.config import OcmConfig, parse_config
-from discovery_controller.ocm.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.ocm.errors import ConfigError, OcmError
+from discovery_controller.ocm.repository import Catalog, Fetched
 from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.signing.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.runtime import (
     Client,
     ConfigMap,

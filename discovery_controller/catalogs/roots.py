@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from discovery_controller.api import Component, ComponentDigest
-from discovery_controller.ocm.descriptor import ComponentId
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.runtime import Cache, InvalidObject, Json, Key, ReconcileError
 
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from discovery_controller.api import ComponentDigest, Query
 from discovery_controller.cli.options import ReadOptions
 from discovery_controller.cli.session import Session, open_session, parse_references
-from discovery_controller.ocm.digest import descriptor_digest
 from discovery_controller.ocm.reference import ComponentReference
+from discovery_controller.ocm.signing.digest import descriptor_digest
 from discovery_controller.pipeline import Graph, Outcome, StageError
 from discovery_controller.runtime.objects.resource import Condition
 

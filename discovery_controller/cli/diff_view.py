@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from discovery_controller.cli.comparison import Change, Kind, compare
-from discovery_controller.cli.resources import ResourceFacts
 from discovery_controller.cli.terminal import Paint
+from discovery_controller.ocm.graph.diff import Change, Kind, compare
+from discovery_controller.ocm.graph.resources import ResourceFacts
 from discovery_controller.pipeline import ComponentId, Graph
 
 _SIGNS: dict[Kind, tuple[str, str]] = {

@@ -21,7 +21,7 @@ def sample(path: Path) -> None:
     PATH becomes a transport archive: a .tgz, a .tar, or else a directory. It must not exist.
     """
     from discovery_controller.cli.demo.catalog import ROOT, sample_catalog
-    from discovery_controller.ocm.publish import write_ctf
+    from discovery_controller.ocm.storage.publish import write_ctf
 
     if path.exists() or path.is_symlink():
         raise InputError(f"{path} exists already; choose another name, or remove it")

@@ -12,15 +12,15 @@ from discovery_controller.api import Query
 from discovery_controller.cli.options import ReadOptions
 from discovery_controller.cli.progress import progress_bar
 from discovery_controller.cli.terminal import Failure, InputError
-from discovery_controller.ocm.access import (
+from discovery_controller.ocm.config import OcmConfig, load_user_config
+from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.reference import ComponentReference, parse_reference
+from discovery_controller.ocm.repository import (
     AccessOptions,
     NotFoundError,
     Repositories,
     RepositoryError,
 )
-from discovery_controller.ocm.config import OcmConfig, load_user_config
-from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.reference import ComponentReference, parse_reference
 from discovery_controller.ocm.repository_spec import CtfSpec
 from discovery_controller.pipeline import (
     ComponentId,

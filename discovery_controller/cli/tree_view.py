@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from discovery_controller.cli.resources import ResourceFacts, resources_of
 from discovery_controller.cli.terminal import Paint, count
+from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
 from discovery_controller.pipeline import ComponentId, Graph
 
 

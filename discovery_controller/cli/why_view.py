@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from discovery_controller.cli.paths import MAX_COUNT, Paths
-from discovery_controller.cli.resources import ResourceFacts, digest_of, resources_of
 from discovery_controller.cli.terminal import Paint, count
+from discovery_controller.ocm.graph.paths import MAX_COUNT, Paths
+from discovery_controller.ocm.graph.resources import ResourceFacts, digest_of, resources_of
 from discovery_controller.pipeline import ComponentId, Graph
 
 

@@ -1,7 +1,8 @@
 """The stages of a Discovery: resolve, select, extract and write."""
 
-from discovery_controller.ocm.access import Fetched
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor, Reference
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
+from discovery_controller.ocm.graph.model import Graph
+from discovery_controller.ocm.repository import Fetched
 from discovery_controller.pipeline.errors import (
     ExtractError,
     MarshalError,
@@ -12,7 +13,6 @@ from discovery_controller.pipeline.errors import (
     StageError,
     WriteError,
 )
-from discovery_controller.pipeline.graph import Graph
 from discovery_controller.pipeline.loading import default_pipeline, load_pipeline
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.request import Catalog, Request

@@ -8,7 +8,7 @@ queries hold none. A result that finds no place is dropped, and made again when 
 from collections.abc import Callable
 
 from discovery_controller.concurrency.fair_semaphore import FairSlots
-from discovery_controller.pipeline.graph import Graph
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome

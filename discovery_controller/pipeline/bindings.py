@@ -5,9 +5,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from discovery_controller.cel import from_json
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor, Reference
-from discovery_controller.pipeline.addresses import Origin
-from discovery_controller.pipeline.graph import Graph
+from discovery_controller.ocm.descriptor.access import Origin
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.results import Json, Selected
 from discovery_controller.pipeline.workers import Work
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, Program
-from discovery_controller.ocm.descriptor import ComponentId
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.pipeline.bindings import Scope, located
 from discovery_controller.pipeline.results import Json
 from discovery_controller.pipeline.workers import Work

@@ -4,7 +4,7 @@ from array import array
 from dataclasses import dataclass, replace
 
 from discovery_controller.api import Summary
-from discovery_controller.pipeline.graph import Graph
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import PayloadLimit

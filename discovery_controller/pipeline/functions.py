@@ -18,8 +18,8 @@ from discovery_controller.cel import (
     list_of,
     map_of,
 )
+from discovery_controller.ocm.descriptor.access import NoAddressError, OciAddress, address_of
 from discovery_controller.ocm.semver import Constraint, Version
-from discovery_controller.pipeline.addresses import NoAddressError, OciAddress, address_of
 from discovery_controller.pipeline.bindings import Scope
 
 FUNCTIONS = Library()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from discovery_controller.api import Counts, Query, Root, Summary
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.errors import (
     ExtractError,
     ResolutionError,
@@ -15,7 +16,6 @@ from discovery_controller.pipeline.errors import (
     StageError,
     WriteError,
 )
-from discovery_controller.pipeline.graph import Graph
 from discovery_controller.pipeline.measure import measure
 from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.request import Request

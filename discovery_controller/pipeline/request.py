@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from discovery_controller.api import Query
-from discovery_controller.ocm.access import Fetched
-from discovery_controller.ocm.descriptor import ComponentId
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.repository import Fetched
 from discovery_controller.ocm.repository_spec import RepositorySpec
 
 

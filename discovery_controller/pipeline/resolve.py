@@ -14,12 +14,12 @@ from weakref import WeakValueDictionary
 
 from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.ocm.access import Fetched, RepositoryError
-from discovery_controller.ocm.descriptor import ComponentId
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.graph.model import Graph
+from discovery_controller.ocm.repository import Fetched, RepositoryError
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.pipeline.errors import ResolutionError
-from discovery_controller.pipeline.graph import Graph
 from discovery_controller.pipeline.request import Request
 
 MAX_VERSIONS = 20_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from discovery_controller.api import Summary
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor
-from discovery_controller.pipeline.graph import Graph
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
+from discovery_controller.ocm.graph.model import Graph
 
 Json = dict[str, Any]
 PayloadField = Literal["components", "extracted"]

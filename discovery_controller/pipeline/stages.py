@@ -7,7 +7,7 @@ and extractors run on worker threads and may be started again, so they are pure 
 from typing import Protocol
 
 from discovery_controller.api import Query
-from discovery_controller.pipeline.graph import Graph
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome, Payload, PayloadLimit, Selection
 from discovery_controller.pipeline.workers import Work

@@ -2,7 +2,7 @@
 
 from discovery_controller.api import Component, Discovery, RefreshRequest, Repository
 from discovery_controller.testing import eventually
-from tests.ocm.access.reading import ocmconfig as ocm_config
+from tests.ocm.repository.reading import ocmconfig as ocm_config
 from tests.ocm.scripted_registry import component as descriptor
 
 APP, LIB = "acme.org/app", "acme.org/lib"

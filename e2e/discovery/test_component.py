@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from discovery_controller.formats.yaml.documents import load_yaml
-from discovery_controller.ocm.descriptor import Descriptor
-from discovery_controller.ocm.digest import descriptor_digest
+from discovery_controller.ocm.descriptor.model import Descriptor
+from discovery_controller.ocm.signing.digest import descriptor_digest
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import APP, app, condition, lib, oci, outcomes
-from tests.ocm.access.reading import ocmconfig, resolver
+from tests.ocm.repository.reading import ocmconfig, resolver
 from tests.public_data import public_data
 
 pytestmark = pytest.mark.usefixtures("controller")

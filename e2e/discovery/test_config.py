@@ -5,7 +5,7 @@ import json
 import pytest
 
 from e2e.discovery.tenant import LIB, images, lib
-from tests.ocm.access.reading import ocmconfig, resolver
+from tests.ocm.repository.reading import ocmconfig, resolver
 
 pytestmark = pytest.mark.usefixtures("controller")
 

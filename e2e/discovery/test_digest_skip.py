@@ -8,7 +8,7 @@ import pytest
 
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import LIB, app, images, lib, outcomes
-from tests.ocm.access.reading import ocmconfig, resolver
+from tests.ocm.repository.reading import ocmconfig, resolver
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -9,7 +9,7 @@ from discovery_controller.pipeline.backlog import PLACES_PER_TENANT, SMALL_BYTES
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcomes
 from e2e.harness.cluster import SYSTEM_NAMESPACE
-from tests.ocm.access.reading import http, ocmconfig
+from tests.ocm.repository.reading import http, ocmconfig
 from tests.ocm.scripted_registry import ScriptedRegistry
 
 # Each evaluation stays under its own limit, so that the resources together use up the budget.

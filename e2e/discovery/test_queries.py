@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.storage.publish import publish
 from e2e.discovery.tenant import Tenant, condition
 from tests.cli.running import cli_json
 from tests.public_data import public_data

@@ -6,9 +6,9 @@ import hashlib
 import pytest
 
 from discovery_controller.api.common import DELIVERY_API_VERSION
-from discovery_controller.ocm.descriptor import Descriptor
-from discovery_controller.ocm.digest import descriptor_digest
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.descriptor.model import Descriptor
+from discovery_controller.ocm.signing.digest import descriptor_digest
+from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.testing import RequestError, eventually
 from e2e.harness.manifests import MANIFESTS
 from e2e.installation.objects import config_map, make

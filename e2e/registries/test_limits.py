@@ -12,8 +12,8 @@ import pytest
 from aiohttp import web
 
 from discovery_controller.formats.sizes import KIB, MIB
-from discovery_controller.ocm import layout
-from discovery_controller.ocm.publish import write_ctf
+from discovery_controller.ocm.storage import layout
+from discovery_controller.ocm.storage.publish import write_ctf
 from e2e.harness.controller import COMMAND
 from tests.ocm.scripted_registry import ScriptedRegistry, component
 

@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from discovery_controller.ocm.access import AccessOptions, NotFoundError, Repositories
-from discovery_controller.ocm.descriptor import parse_descriptor
-from discovery_controller.ocm.layout import digest_of
-from discovery_controller.ocm.publish import PublishError, publish
+from discovery_controller.ocm.descriptor.model import parse_descriptor
+from discovery_controller.ocm.repository import AccessOptions, NotFoundError, Repositories
+from discovery_controller.ocm.storage.layout import digest_of
+from discovery_controller.ocm.storage.publish import PublishError, publish
 from discovery_controller.testing.certificates import Authority
 from e2e.registries import distribution
 from e2e.registries.distribution import PASSWORD, REFRESH_TOKEN, USER
-from tests.ocm.access.reading import APP, failure, fetch, http, login, open_url
+from tests.ocm.repository.reading import APP, failure, fetch, http, login, open_url
 from tests.ocm.scripted_registry import component
 from tests.public_data import public_data
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from discovery_controller.api import Component, Discovery, Repository
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import APP, LIB, Tenant, app, condition, images, lib
-from tests.ocm.access.reading import NO_RETRIES, login, ocmconfig, resolver
+from tests.ocm.repository.reading import NO_RETRIES, login, ocmconfig, resolver
 from tests.ocm.scripted_registry import ScriptedRegistry, basic, component
 
 PASSWORD = "correct-horse-battery"

@@ -5,9 +5,9 @@ import random
 from contextlib import suppress
 from typing import Any
 
-from discovery_controller.ocm.descriptor import Descriptor
-from discovery_controller.ocm.digest import descriptor_digest
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.descriptor.model import Descriptor
+from discovery_controller.ocm.signing.digest import descriptor_digest
+from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.testing import ControlPlane, RequestError
 
 Json = dict[str, Any]

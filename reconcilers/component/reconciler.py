@@ -11,11 +11,11 @@ from discovery_controller.api import (
     Repository,
 )
 from discovery_controller.catalogs import Catalogs
-from discovery_controller.ocm.access import Catalog, Fetched
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.repository import Catalog, Fetched
 from discovery_controller.ocm.repository_spec import parse_repository_spec
-from discovery_controller.ocm.signatures import verify_signature
+from discovery_controller.ocm.signing.verify import verify_signature
 from discovery_controller.runtime import (
     Cache,
     Context,

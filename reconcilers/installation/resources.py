@@ -10,11 +10,11 @@ from discovery_controller.catalogs import Catalogs, ResolvedComponent
 from discovery_controller.lifecycle import ManifestError
 from discovery_controller.lifecycle.errors import shown
 from discovery_controller.lifecycle.manifest import NO_HELM, NO_KUSTOMIZE
-from discovery_controller.ocm.access import Catalog, Fetched
-from discovery_controller.ocm.descriptor import ComponentId, has_digest, identity_of
-from discovery_controller.ocm.digest import V3, V4ALPHA1, hash_bytes
-from discovery_controller.ocm.digest_legacy import matches_digest
+from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import DigestError
+from discovery_controller.ocm.repository import Catalog, Fetched
+from discovery_controller.ocm.signing.digest import V3, V4ALPHA1, hash_bytes
+from discovery_controller.ocm.signing.digest_legacy import matches_digest
 from discovery_controller.runtime import Json
 
 _BLOB_DIGEST = "genericBlobDigest/v1"

@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from discovery_controller.ocm.publish import write_ctf
+from discovery_controller.ocm.storage.publish import write_ctf
 from tests.cli.running import cli, cli_json, discovery, store
 from tests.ocm.scripted_registry import ScriptedRegistry, component
 from tests.pipeline.catalogs import fan, labels, resource

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from discovery_controller.ocm.artifact import build_artifacts
-from discovery_controller.ocm.layout import IMAGE_MANIFEST, NAME_PREFIX, digest_of
+from discovery_controller.ocm.storage.artifact import build_artifacts
+from discovery_controller.ocm.storage.layout import IMAGE_MANIFEST, NAME_PREFIX, digest_of
 
 
 def component(name, version="1.0.0", *, references=(), **fields):

@@ -6,7 +6,7 @@ import hashlib
 import orjson
 
 from discovery_controller.api import Query
-from discovery_controller.ocm.access import NotFoundError
+from discovery_controller.ocm.repository import NotFoundError
 from discovery_controller.ocm.repository_spec import OciSpec
 from discovery_controller.pipeline import (
     ComponentId,

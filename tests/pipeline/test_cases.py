@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from discovery_controller.ocm.access import Repositories
+from discovery_controller.ocm.repository import Repositories
 from discovery_controller.ocm.repository_spec import parse_oci_spec
 from discovery_controller.pipeline import ComponentId, StageError, default_pipeline
 from tests.ocm.scripted_registry import ScriptedRegistry

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from discovery_controller.ocm.access import Repositories
 from discovery_controller.ocm.config import ConfigSource, parse_config
+from discovery_controller.ocm.repository import Repositories
 from discovery_controller.ocm.repository_spec import parse_oci_spec
 from discovery_controller.pipeline import ResolutionError, default_pipeline
 from discovery_controller.pipeline.resolve import GraphResolver

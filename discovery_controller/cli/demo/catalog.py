@@ -6,8 +6,8 @@ from importlib.resources import files
 from typing import Any
 
 from discovery_controller.formats.yaml.documents import load_yaml
-from discovery_controller.ocm.descriptor import ComponentId, Descriptor
-from discovery_controller.ocm.digest import descriptor_digest
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
+from discovery_controller.ocm.signing.digest import descriptor_digest
 
 Json = dict[str, Any]
 

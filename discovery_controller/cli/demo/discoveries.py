@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from discovery_controller.cli.demo.catalog import sample_catalog
 from discovery_controller.cli.demo.stage import NAMESPACE, Stage
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.storage.publish import publish
 
 
 class Discoveries:

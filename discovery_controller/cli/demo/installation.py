@@ -7,7 +7,7 @@ from importlib.resources import files
 from rich.text import Text
 
 from discovery_controller.cli.demo.stage import NAMESPACE, Json, NotYet, Stage, ready_condition
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.storage.publish import publish
 
 _COMPONENT, _VERSION = "acme.org/promotions", "1.0.0"
 _SOMEONE_ELSES = {

@@ -13,9 +13,9 @@ from typing import Any
 
 import orjson
 
-from discovery_controller.cli.resources import resources_of
-from discovery_controller.ocm.descriptor import labels_of
-from discovery_controller.ocm.descriptor_v2 import decode_provider
+from discovery_controller.ocm.descriptor.model import labels_of
+from discovery_controller.ocm.descriptor.v2 import decode_provider
+from discovery_controller.ocm.graph.resources import resources_of
 from discovery_controller.pipeline import ComponentId, Graph
 
 _SCRIPTS = ("model.js", "camera.js", "drawing.js", "panels.js", "main.js")

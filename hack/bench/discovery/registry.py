@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from discovery_controller.ocm.artifact import Layer
-from discovery_controller.ocm.publish import publish
+from discovery_controller.ocm.storage.artifact import Layer
+from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.testing import Registry
 from discovery_controller.testing.certificates import Authority
 from discovery_controller.testing.ports import LOOPBACK, reserved_port

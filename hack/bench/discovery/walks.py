@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from discovery_controller.ocm.access import AccessOptions
-from discovery_controller.ocm.artifact import Layer
+from discovery_controller.ocm.repository import AccessOptions
+from discovery_controller.ocm.storage.artifact import Layer
 from e2e.harness.controller import COMMAND
 from hack.bench.discovery import graphs
 from hack.bench.discovery.registry import DELAY_SECONDS, Catalogs, catalogs

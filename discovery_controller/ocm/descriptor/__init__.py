@@ -1,0 +1,1 @@
+"""Component descriptors: their schemas, and the one form in which they are published."""

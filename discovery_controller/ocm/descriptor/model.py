@@ -1,0 +1,122 @@
+"""A component descriptor in the form in which it is published and hashed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.sizes import MIB, format_size
+from discovery_controller.formats.yaml.documents import load_yaml
+from discovery_controller.ocm.descriptor.text import MAX_VALUES, descriptor_text
+from discovery_controller.ocm.descriptor.v2 import published_form
+from discovery_controller.ocm.descriptor.v3alpha1 import convert_to_v2
+from discovery_controller.ocm.errors import DescriptorError
+
+MAX_DESCRIPTOR_BYTES = 16 * MIB
+
+
+class ComponentId(NamedTuple):
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.version}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reference:
+    """An entry of `componentReferences`. Its own name is local and need not be unique."""
+
+    target: ComponentId
+    document: dict[str, Any] = field(repr=False)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return identity_of(self.document)
+
+    @property
+    def has_digest(self) -> bool:
+        return has_digest(self.document)
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Descriptor:
+    """One component version. Instances are shared through the cache: never mutate their dicts."""
+
+    id: ComponentId
+    document: dict[str, Any] = field(repr=False)
+    references: tuple[Reference, ...] = field(repr=False)
+    size: int = field(repr=False)
+    """The length of `document` as compact JSON."""
+    stored_component: dict[str, Any] | None = field(default=None, repr=False)
+    """The component as stored, kept only if a signature may cover what `document` drops."""
+
+    @classmethod
+    def from_document(cls, stored: Any) -> Self:
+        """Build from a parsed v2 or v3alpha1 document, which is copied and left as it is."""
+        if not isinstance(stored, dict):
+            problem = "is empty" if stored is None else "is not a mapping"
+            raise DescriptorError(f"invalid descriptor: the document {problem}")
+        if "apiVersion" in stored and "component" not in stored:
+            stored = convert_to_v2(stored)
+        document = published_form(stored)
+        try:
+            size = len(orjson.dumps(document))
+        except orjson.JSONEncodeError as error:
+            raise DescriptorError(f"invalid descriptor: {error}") from None
+        component = document["component"]
+        references = tuple(
+            Reference(ComponentId(entry["componentName"], entry["version"]), entry)
+            for entry in component["componentReferences"] or ()
+        )
+        signed_as_v3 = any(
+            signature["digest"]["normalisationAlgorithm"] == "jsonNormalisation/v3"
+            for signature in document.get("signatures", ())
+        )
+        return cls(
+            ComponentId(component["name"], component["version"]),
+            document,
+            references,
+            size,
+            stored.get("component") if signed_as_v3 else None,
+        )
+
+    @property
+    def component(self) -> dict[str, Any]:
+        component: dict[str, Any] = self.document["component"]
+        return component
+
+    @property
+    def resources(self) -> list[dict[str, Any]]:
+        return self.component["resources"] or []
+
+
+def parse_descriptor(data: bytes) -> Descriptor:
+    """Read a JSON or YAML descriptor of schema v2 or v3alpha1, or raise `DescriptorError`."""
+    if len(data) > MAX_DESCRIPTOR_BYTES:
+        limit = format_size(MAX_DESCRIPTOR_BYTES)
+        raise DescriptorError(f"the descriptor is larger than the limit of {limit}")
+    try:
+        return Descriptor.from_document(load_yaml(descriptor_text(data), max_values=MAX_VALUES))
+    except FormatError as error:
+        raise DescriptorError(f"invalid descriptor: {error}") from None
+
+
+def identity_of(element: Mapping[str, Any]) -> dict[str, str]:
+    """Return `extraIdentity` overlaid with the name and, unless it is empty, the version."""
+    identity = {**element.get("extraIdentity", {}), "name": element["name"]}
+    if element["version"]:
+        identity["version"] = element["version"]
+    return identity
+
+
+def labels_of(element: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the labels of a component or element by name. Of a repeated name the last wins."""
+    return {label["name"]: label["value"] for label in element.get("labels", ())}
+
+
+def has_digest(element: Mapping[str, Any]) -> bool:
+    """Say whether a resource or reference has a digest with none of its three fields empty."""
+    return "digest" in element and all(element["digest"].values())

@@ -1,0 +1,154 @@
+"""Finds what differs between two graphs.
+
+Names repeat: a graph may hold several versions of a component, and a component several resources
+of one name. So things of one name are paired off by likeness, and the rest is added or removed.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+import orjson
+
+from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
+from discovery_controller.ocm.semver import Version
+from discovery_controller.pipeline import ComponentId, Graph
+
+T = TypeVar("T")
+Kind = Literal["added", "removed", "changed"]
+
+# Resources are compared one by one, and every transfer adds a repository context.
+_NOT_COMPARED = ("resources", "repositoryContexts")
+
+
+@dataclass(frozen=True, slots=True)
+class Change(Generic[T]):
+    old: T | None
+    new: T | None
+    fields: Sequence[str] = ()
+    """The fields that differ, if there is both an old and a new."""
+
+    @property
+    def kind(self) -> Kind:
+        return "added" if self.old is None else "removed" if self.new is None else "changed"
+
+    @property
+    def latest(self) -> T:
+        latest = self.old if self.new is None else self.new
+        assert latest is not None
+        return latest
+
+
+@dataclass(frozen=True, slots=True)
+class ComponentChange:
+    component: Change[ComponentId]
+    resources: Sequence[Change[ResourceFacts]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Resource:
+    facts: ResourceFacts
+    document: dict[str, Any]
+
+
+def compare(old: Graph, new: Graph) -> list[ComponentChange]:
+    pairs = _pair_off(
+        _oldest_first(old.nodes, lambda id: id.version),
+        _oldest_first(new.nodes, lambda id: id.version),
+        lambda id: id,
+        lambda id: (id.name, _series(id.version, 2)),
+        lambda id: (id.name, _series(id.version, 1)),
+        lambda id: id.name,
+    )
+    changes = []
+    for before, after in pairs:
+        resources = list(_compare_resources(_resources(old, before), _resources(new, after)))
+        fields = []
+        if before is not None and after is not None:
+            documents = (
+                old.nodes[before].descriptor.component,
+                new.nodes[after].descriptor.component,
+            )
+            fields = [name for name in _differing(*documents) if name not in _NOT_COMPARED]
+            fields += ["resources"] * bool(resources)
+            if not fields:
+                continue
+        changes.append(ComponentChange(Change(before, after, fields), resources))
+    return sorted(changes, key=lambda change: change.component.latest)
+
+
+def _resources(graph: Graph, id: ComponentId | None) -> list[_Resource]:
+    if id is None:
+        return []
+    return list(map(_Resource, resources_of(graph, id), graph.nodes[id].descriptor.resources))
+
+
+def _compare_resources(
+    old: list[_Resource], new: list[_Resource]
+) -> Iterator[Change[ResourceFacts]]:
+    pairs = _pair_off(
+        _oldest_first(old, lambda each: each.facts.version),
+        _oldest_first(new, lambda each: each.facts.version),
+        lambda each: orjson.dumps(each.document, option=orjson.OPT_SORT_KEYS),
+        lambda each: (each.facts.title, each.facts.type),
+        lambda each: (*_lasting_identity(each), each.facts.type, _series(each.facts.version, 2)),
+        lambda each: (*_lasting_identity(each), each.facts.type),
+        _lasting_identity,
+    )
+    changes = []
+    for before, after in pairs:
+        fields = _differing(before.document, after.document) if before and after else []
+        if fields or not (before and after):
+            changes.append(
+                Change(before.facts if before else None, after.facts if after else None, fields)
+            )
+    yield from sorted(changes, key=lambda change: change.latest.title)
+
+
+def _lasting_identity(resource: _Resource) -> tuple[Hashable, ...]:
+    """Older tools copy the version into `extraIdentity` to tell namesakes apart."""
+    extra = (item for item in resource.facts.extra_identity.items() if item[0] != "version")
+    return (resource.facts.name, *sorted(extra))
+
+
+def _pair_off(
+    old: Sequence[T], new: Sequence[T], *likenesses: Callable[[T], Hashable]
+) -> Iterator[tuple[T | None, T | None]]:
+    """Pair what is equal under the first key, then of the rest under the second, and so on."""
+    for key in likenesses:
+        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for index, item in enumerate(old):
+            waiting[key(item)].append(index)
+        paired, unpaired = set(), []
+        for item in new:
+            if candidates := waiting.get(key(item)):
+                paired.add(candidates[0])
+                yield old[candidates.popleft()], item
+            else:
+                unpaired.append(item)
+        old, new = [item for index, item in enumerate(old) if index not in paired], unpaired
+    yield from ((item, None) for item in old)
+    yield from ((None, item) for item in new)
+
+
+def _oldest_first(items: Iterable[T], version_of: Callable[[T], str]) -> list[T]:
+    def rank(item: T) -> tuple[tuple[Version, ...], str]:
+        version = Version.try_parse(version_of(item))
+        return (() if version is None else (version,)), version_of(item)
+
+    return sorted(items, key=rank)
+
+
+def _series(text: str, numbers: int) -> Hashable:
+    version = Version.try_parse(text)
+    return text if version is None else version.numbers[:numbers]
+
+
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [name for name in {**old, **new} if _form(old.get(name)) != _form(new.get(name))]
+
+
+def _form(value: Any) -> bytes:
+    """As JSON, because to Python true equals 1. Tools write no list as either null or []."""
+    return orjson.dumps(None if value == [] else value, option=orjson.OPT_SORT_KEYS)

@@ -1,0 +1,84 @@
+"""What the commands say about a resource."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from discovery_controller.ocm.descriptor.access import AddressError, Origin, address_of
+from discovery_controller.pipeline import ComponentId, Graph
+
+# For accesses outside OCI, the fields that say where the artifact is.
+_LOCATIONS = (
+    ("helmRepository", "helmChart"),
+    ("repoUrl", "commit"),
+    ("bucketName", "objectKey"),
+    ("registry", "package"),
+    ("url",),
+    ("URL",),
+    ("reference",),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceFacts:
+    name: str
+    version: str
+    extra_identity: dict[str, str]
+    type: str
+    address: str
+    digest: str
+    """As in an image address: `sha256:...`."""
+
+    @property
+    def extra(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in sorted(self.extra_identity.items()))
+
+    @property
+    def title(self) -> str:
+        version = f":{self.version}" if self.version else ""
+        return f"{self.name}{version}[{self.extra}]" if self.extra else f"{self.name}{version}"
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {
+            "extraIdentity": self.extra_identity,
+            "address": self.address,
+            "digest": self.digest,
+        }
+        always = {"name": self.name, "version": self.version, "type": self.type}
+        return always | {name: value for name, value in optional.items() if value}
+
+
+def describe_resource(resource: dict[str, Any], origin: Origin | None) -> ResourceFacts:
+    return ResourceFacts(
+        resource["name"],
+        resource["version"],
+        resource.get("extraIdentity", {}),
+        resource["type"],
+        _address(resource["access"] or {}, origin),
+        digest_of(resource),
+    )
+
+
+def resources_of(graph: Graph, id: ComponentId) -> list[ResourceFacts]:
+    node = graph.nodes[id]
+    origin = Origin(node.repository, id.name)
+    return [describe_resource(resource, origin) for resource in node.descriptor.resources]
+
+
+def digest_of(element: dict[str, Any]) -> str:
+    digest = element.get("digest")
+    if not digest or not digest["value"] or digest["hashAlgorithm"] == "NO-DIGEST":
+        return ""
+    algorithm = digest["hashAlgorithm"].lower().replace("-", "")
+    value: str = digest["value"]
+    return value if ":" in value or not algorithm else f"{algorithm}:{value}"
+
+
+def _address(access: dict[str, Any], origin: Origin | None) -> str:
+    try:
+        return address_of(access, origin)
+    except AddressError:
+        for fields in _LOCATIONS:
+            if access.get(fields[0]):
+                return " ".join(str(access[field]) for field in fields if access.get(field))
+        # Older archives write a local blob's digest as its file name.
+        return str(access.get("localReference") or "").replace("sha256.", "sha256:", 1)

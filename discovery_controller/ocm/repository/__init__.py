@@ -1,0 +1,20 @@
+"""Reads component versions from registries and archives, through one shared cache.
+
+Repositories (one per process) -> Catalog (a base repository and a configuration)
+    -> Source (one repository, with one set of credentials) -> Store (a registry or a path)
+"""
+
+from discovery_controller.ocm.repository.catalog import Catalog
+from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
+from discovery_controller.ocm.repository.options import AccessOptions
+from discovery_controller.ocm.repository.repositories import Repositories
+from discovery_controller.ocm.repository.source import Fetched
+
+__all__ = [
+    "AccessOptions",
+    "Catalog",
+    "Fetched",
+    "NotFoundError",
+    "Repositories",
+    "RepositoryError",
+]

@@ -1,0 +1,131 @@
+"""The component versions that a base repository and one configuration give access to."""
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from discovery_controller.ocm.config import Credentials, OcmConfig
+from discovery_controller.ocm.config.resolvers import Resolvers
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.errors import ConfigError
+from discovery_controller.ocm.repository import listing
+from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
+from discovery_controller.ocm.repository.source import Fetched, Source
+from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
+from discovery_controller.ocm.semver import Version
+from discovery_controller.ocm.storage.store import Caller
+
+_LOCAL_BLOB_TYPES = ("localBlob", "LocalBlob", "localBlob/v1", "LocalBlob/v1")
+
+OpenSource = Callable[[RepositorySpec, Credentials | None], Source]
+
+
+class Catalog:
+    """Made by `Repositories.open`, cheaply, for one piece of work. Raises `RepositoryError`.
+
+    `not_before` is on the `time.monotonic()` clock: a tag that was checked since then is trusted.
+    """
+
+    def __init__(
+        self, base: RepositorySpec, config: OcmConfig, tenant: str, open_source: OpenSource
+    ) -> None:
+        self.base = base
+        self._config = config
+        # A walk asks three times for each version, and most configurations have none.
+        self._has_resolvers = config.resolvers != Resolvers()
+        self._tenant = tenant
+        self._open_source = open_source
+        self._sources: dict[RepositorySpec, Source] = {}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with where components are looked for, and never with credentials."""
+        # Statuses store this. A change of its form costs every Discovery one more walk.
+        where = orjson.dumps([self.base.to_json(), self._config.resolver_fingerprint])
+        return hashlib.sha256(where).hexdigest()[:32]
+
+    def repositories_for(
+        self, id: ComponentId, *, from_base: bool = False
+    ) -> Sequence[RepositorySpec]:
+        """The repositories that `fetch` tries, in order."""
+        if from_base or not self._has_resolvers:
+            return (self.base,)
+        return self._config.repositories_for(self.base, id.name, id.version)
+
+    def cached(
+        self, id: ComponentId, *, not_before: float, from_base: bool = False
+    ) -> Fetched | None:
+        """What `fetch` would return, if that is known without waiting for anything."""
+        # Only the first repository can answer: that it lacks a version is never remembered.
+        source = self._sources.get(self.repositories_for(id, from_base=from_base)[0])
+        return None if source is None else source.cached(id, not_before)
+
+    async def fetch(
+        self,
+        id: ComponentId,
+        *,
+        not_before: float,
+        from_base: bool = False,
+        admit: Callable[[int], None] | None = None,
+    ) -> Fetched:
+        """Get a descriptor. With `from_base`, resolvers do not apply.
+
+        Before a download, `admit` is told its size in bytes, and may raise to prevent it.
+        """
+        caller = Caller(self._tenant, min(not_before, time.monotonic()))
+        absences: list[NotFoundError] = []
+        for spec in self.repositories_for(id, from_base=from_base):
+            try:
+                return await (await self._source(spec)).fetch(id, caller, admit)
+            except NotFoundError as absence:
+                absences.append(absence)
+        raise NotFoundError.everywhere(absences)
+
+    async def versions(self, name: str) -> list[str]:
+        """Every SemVer version as it is spelled, newest first. This inspects every tag."""
+        return await listing.all_versions(await self._listed_in(name), name, self._now())
+
+    async def newest(
+        self, name: str, accept: Callable[[Version], bool] | None = None
+    ) -> str | None:
+        """The newest version that `accept` takes. It may be called from another thread."""
+        return await listing.newest_version(await self._listed_in(name), name, self._now(), accept)
+
+    async def check_health(self) -> None:
+        """See that the base repository answers. A demand for credentials is an answer."""
+        await (await self._source(self.base)).check_health(self._now())
+
+    async def local_blob(self, fetched: Fetched, access: Mapping[str, Any], *, limit: int) -> bytes:
+        """The content that a `localBlob` access of the fetched version names, up to `limit`."""
+        reference = access.get("localReference")
+        if access.get("type") not in _LOCAL_BLOB_TYPES or not isinstance(reference, str):
+            raise RepositoryError(
+                f"the access (type {str(access.get('type'))[:100]!r}) is not a localBlob with a "
+                "localReference",
+                repository=fetched.repository,
+            )
+        source = await self._source(fetched.repository)
+        return await source.local_blob(fetched, reference, limit, self._tenant)
+
+    def _now(self) -> Caller:
+        return Caller(self._tenant, time.monotonic())
+
+    async def _listed_in(self, name: str) -> list[Source]:
+        specs = self._config.repositories_for(self.base, name, None)
+        return [await self._source(spec) for spec in specs]
+
+    async def _source(self, spec: RepositorySpec) -> Source:
+        source = self._sources.get(spec)
+        if source is None:
+            credentials = None
+            try:
+                if isinstance(spec, OciSpec):
+                    credentials = await self._config.find_credentials(spec)
+            except ConfigError as error:
+                raise RepositoryError(f"repository {spec}: {error}", repository=spec) from None
+            source = self._sources[spec] = self._open_source(spec, credentials)
+        return source

@@ -1,0 +1,106 @@
+"""Turns descriptor layers into descriptors, without stalling the event loop."""
+
+import asyncio
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.lru import memory_of
+from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.formats.archive import is_gzip, iter_archive
+from discovery_controller.formats.errors import FormatError, LimitError
+from discovery_controller.formats.sizes import KIB, format_size
+from discovery_controller.ocm.descriptor.model import (
+    MAX_DESCRIPTOR_BYTES,
+    Descriptor,
+    parse_descriptor,
+)
+from discovery_controller.ocm.errors import DescriptorError
+from discovery_controller.ocm.storage.layout import DESCRIPTOR_MEMBER, Pointer
+from discovery_controller.ocm.storage.store import ReadError
+
+_TAR_FRAMING = 64 * KIB
+_THREADS = 2
+# Below these sizes parsing takes a few milliseconds, which is about what a thread would add.
+_INLINE_JSON = 32 * KIB
+_INLINE_YAML = 8 * KIB
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True)
+class Parsed:
+    descriptor: Descriptor
+    layer: Pointer
+    memory: int
+
+
+def check_layer_size(layer: Pointer) -> None:
+    framing = _TAR_FRAMING if layer.media_type.endswith("+tar") else 0
+    if layer.size > MAX_DESCRIPTOR_BYTES + framing:
+        raise ReadError(
+            f"the descriptor ({layer.size:,} bytes) is larger than the limit of "
+            f"{format_size(MAX_DESCRIPTOR_BYTES)}"
+        )
+
+
+class Parser:
+    """Whoever has received and hashed a layer shares the result with all others who have."""
+
+    def __init__(self, flights: Flights) -> None:
+        self._flights = flights
+        self._known: WeakValueDictionary[Pointer, Parsed] = WeakValueDictionary()
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="descriptor-parser")
+        # No tenant gets both threads, so one tenant's huge descriptors hold up no other's.
+        self._slots = FairSlots(_THREADS, per_tenant=1)
+
+    async def parse(self, layer: Pointer, data: bytes, tenant: str) -> Parsed:
+        parsed = self._known.get(layer)
+        if parsed is None:
+            if _is_quick(data):
+                parsed = _parse(layer, data)
+            else:
+                parsed = await self._flights.share(
+                    layer, lambda: self._in_thread(layer, data, tenant)
+                )
+            self._known[layer] = parsed
+        return parsed
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _in_thread(self, layer: Pointer, data: bytes, tenant: str) -> Parsed:
+        async with self._slots.hold(tenant):
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, _parse, layer, data)
+
+
+def _is_quick(data: bytes) -> bool:
+    # Gzip hides the real size, and YAML aliases multiply it.
+    if len(data) > _INLINE_JSON or is_gzip(data) or (b"&" in data and b"*" in data):
+        return False
+    # A small tar is mostly padding.
+    return data.startswith(b'{"') or len(data) - data.count(0) <= _INLINE_YAML
+
+
+def _parse(layer: Pointer, data: bytes) -> Parsed:
+    try:
+        descriptor = parse_descriptor(_untar(data) if layer.media_type.endswith("+tar") else data)
+    except (DescriptorError, FormatError) as error:
+        raise ReadError(f"layer {layer.digest}: {error}") from None
+    memory = memory_of([descriptor.document, descriptor.stored_component]) + sum(
+        sys.getsizeof(reference) + sys.getsizeof(reference.target) + 8
+        for reference in descriptor.references
+    )
+    return Parsed(descriptor, layer, memory)
+
+
+def _untar(data: bytes) -> bytes:
+    try:
+        for member in iter_archive(data, limit=MAX_DESCRIPTOR_BYTES + _TAR_FRAMING):
+            if member.name == DESCRIPTOR_MEMBER:
+                return member.read()
+    except LimitError:
+        limit = format_size(MAX_DESCRIPTOR_BYTES)
+        raise FormatError(f"the archive is past the limit of {limit} for a descriptor") from None
+    raise FormatError(f"the archive has no {DESCRIPTOR_MEMBER}")

@@ -1,0 +1,228 @@
+"""One repository as seen with one set of credentials and transport settings.
+
+Every cache entry and every shared fetch is keyed by the source's `scope`, which stands for all
+three, so nothing that one tenant's credentials opened is served to a tenant without them.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.formats.sizes import MIB
+from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
+from discovery_controller.ocm.repository.artifacts import ArtifactReader
+from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
+from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_layer_size
+from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
+from discovery_controller.ocm.storage import layout
+from discovery_controller.ocm.storage.metrics import AccessMetrics
+from discovery_controller.ocm.storage.store import AbsentError, Caller, ReadError, Store, process
+
+_BULK_BYTES = MIB
+# How long listing relies on having seen that a tag holds a component version.
+_LISTED_SECONDS = 30 * 60
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    descriptor: Descriptor
+    manifest_digest: str
+    repository: RepositorySpec
+    """Where the descriptor really came from, after resolvers."""
+    memory: int = 0
+    """The bytes that the descriptor occupies in memory."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    """What a tag pointed to when it was last checked. The descriptor follows in a second step."""
+
+    manifest_digest: str
+    layer: layout.Pointer
+    checked_at: float
+    parsed: Parsed | None = None
+    fetched: Fetched | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Absence:
+    """Handed to those who wait for the check, and never cached."""
+
+    problem: str
+    status: int | None
+    checked_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What all sources of a process have in common."""
+
+    cache: ByteCache[Any]
+    flights: Flights
+    parser: Parser
+    metrics: AccessMetrics
+
+
+class Source:
+    def __init__(
+        self,
+        spec: RepositorySpec,
+        store: Store,
+        shared: Shared,
+        *,
+        scope: bytes,
+        has_credentials: bool,
+    ) -> None:
+        self.spec = spec
+        self._store = store
+        self._shared = shared
+        self._has_credentials = has_credentials
+        self._scope = scope
+
+    def cached(self, id: ComponentId, not_before: float) -> Fetched | None:
+        entry: _Entry | None = self._shared.cache.get((self._scope, id))
+        if entry is None or entry.fetched is None or entry.checked_at < not_before:
+            return None
+        self._shared.metrics.hits.inc()
+        return entry.fetched
+
+    async def fetch(
+        self, id: ComponentId, caller: Caller, admit: Callable[[int], None] | None
+    ) -> Fetched:
+        if (fetched := self.cached(id, caller.not_before)) is not None:
+            return fetched
+        flights, metrics = self._shared.flights, self._shared.metrics
+        with self._explained():
+            entry, checked_here = await self._locate(id, caller)
+            if entry.fetched is not None:
+                (metrics.revalidated if checked_here else metrics.merged).inc()
+                return entry.fetched
+            if admit is not None:
+                admit(entry.layer.size)
+            key = (self._scope, id, entry.manifest_digest)
+            (metrics.merged if key in flights else metrics.misses).inc()
+            return await flights.share(key, lambda: self._download(id, entry, caller))
+
+    async def tags(self, name: str, caller: Caller) -> list[str]:
+        with self._explained():
+            return await self._store.tags(name, caller)
+
+    async def version_at(self, name: str, tag: str, caller: Caller) -> str | None:
+        key, cache = (self._scope, "listed", name, tag), self._shared.cache
+        known: tuple[str, float] | None = cache.get(key)
+        if known is not None and time.monotonic() < known[1]:
+            return known[0]
+        reader = ArtifactReader(self._store, name, caller)
+        with self._explained():
+            version = await self._shared.flights.share(key, lambda: reader.version_at(tag))
+        if version is not None:
+            cache.put(key, (version, time.monotonic() + _LISTED_SECONDS), len(name))
+        return version
+
+    async def local_blob(self, fetched: Fetched, reference: str, limit: int, tenant: str) -> bytes:
+        name = fetched.descriptor.id.name
+        key = (self._scope, "blob", name, fetched.manifest_digest, reference, limit)
+        data: bytes | None = self._shared.cache.get(key)
+        if data is None:
+            # Digests never go stale.
+            reader = ArtifactReader(self._store, name, Caller(tenant, float("-inf")))
+            with self._explained():
+                data = await self._shared.flights.share(
+                    key, lambda: reader.local_blob(fetched.manifest_digest, reference, limit)
+                )
+            # One large blob must not push out every graph.
+            if len(data) <= self._shared.cache.limit // 8:
+                self._shared.cache.put(key, data, len(data) + len(reference))
+        return data
+
+    async def check_health(self, caller: Caller) -> None:
+        with self._explained():
+            await self._store.ping(caller)
+
+    async def _locate(self, id: ComponentId, caller: Caller) -> tuple[_Entry, bool]:
+        """An entry that is fresh enough, and whether this caller had the tag checked."""
+        key, flights = (self._scope, id), self._shared.flights
+        entry: _Entry | None = self._shared.cache.get(key)
+        if entry is not None and entry.checked_at >= caller.not_before:
+            return entry, False
+        while True:
+            joined = key in flights
+            outcome = await flights.share(key, lambda: self._check_tag(id, caller))
+            # A check that was already running may have been too early for this caller.
+            if joined and outcome.checked_at < caller.not_before:
+                continue
+            if isinstance(outcome, _Absence):
+                raise AbsentError(outcome.problem, status=outcome.status)
+            return outcome, not joined
+
+    async def _check_tag(self, id: ComponentId, caller: Caller) -> _Entry | _Absence:
+        cache, key = self._shared.cache, (self._scope, id)
+        started = time.monotonic()
+        try:
+            stamped = await self._store.manifest(id.name, layout.tag_of(id.version), caller)
+        except AbsentError as error:
+            cache.discard(key)
+            return _Absence(str(error), error.status, started)
+
+        digest = layout.digest_of(stamped.data)
+        previous: _Entry | None = cache.get(key)
+        if previous is not None and previous.manifest_digest == digest:
+            previous.checked_at = stamped.checked_at
+            return previous
+        # The tag has moved: even if what follows fails, the old content must not be served.
+        cache.discard(key)
+        reader = ArtifactReader(self._store, id.name, caller)
+        layer = await reader.descriptor_layer(await process(layout.parse_manifest, stamped.data))
+        check_layer_size(layer)
+        entry = _Entry(digest, layer, stamped.checked_at)
+        cache.put(key, entry, len(id.name))
+        if previous is not None and previous.parsed is not None and previous.layer == layer:
+            self._complete(entry, previous.parsed)
+        return entry
+
+    async def _download(self, id: ComponentId, entry: _Entry, caller: Caller) -> Fetched:
+        is_large = entry.layer.size > _BULK_BYTES
+        try:
+            async with self._store.bulk.hold(caller.tenant) if is_large else nullcontext():
+                reader = ArtifactReader(self._store, id.name, caller)
+                data = await reader.content(entry.layer, "the descriptor")
+                parsed = await self._shared.parser.parse(entry.layer, data, caller.tenant)
+            if (found := parsed.descriptor.id) != id:
+                raise ReadError(f"the tag holds the descriptor of {str(found)[:300]!r} instead")
+        except ReadError:
+            # The cure is to push the version again, which the next attempt has to notice.
+            self._shared.cache.discard((self._scope, id))
+            raise
+        return self._complete(entry, parsed)
+
+    def _complete(self, entry: _Entry, parsed: Parsed) -> Fetched:
+        entry.parsed = parsed
+        entry.fetched = Fetched(parsed.descriptor, entry.manifest_digest, self.spec, parsed.memory)
+        cache, key = self._shared.cache, (self._scope, parsed.descriptor.id)
+        # During the download a later check may have found that the tag has moved on or is gone.
+        current: _Entry | None = cache.get(key)
+        if current is not None and current.manifest_digest == entry.manifest_digest:
+            cache.put(key, entry, parsed.memory)
+        return entry.fetched
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ReadError as error:
+            message = f"repository {self.spec}: {error}"
+            if isinstance(self.spec, OciSpec):
+                message += f" ({'' if self._has_credentials else 'no '}credentials matched)"
+            wait = error.retry_after
+            raise (NotFoundError if isinstance(error, AbsentError) else RepositoryError)(
+                message,
+                repository=self.spec,
+                status=error.status,
+                credentials_matched=self._has_credentials,
+                retry_after=None if wait is None else timedelta(seconds=wait),
+            ) from None

@@ -1,0 +1,1 @@
+"""Digests of descriptors, and the signatures over them."""

@@ -1,0 +1,1 @@
+"""Component versions as OCI artifacts, in registries and in local files."""
