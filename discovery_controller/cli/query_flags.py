@@ -6,7 +6,7 @@ from typing import Any
 
 from discovery_controller.api import Extract, Query, Selector
 from discovery_controller.cli.terminal import InputError
-from discovery_controller.pipeline.expressions import reads_resource
+from discovery_controller.pipeline.expressions.programs import reads_resource
 
 
 def with_flags(query: Query, flags: Mapping[str, Any]) -> Query:

@@ -23,8 +23,8 @@ from discovery_controller.pipeline.results import (
     Selected,
     Selection,
 )
+from discovery_controller.pipeline.scheduler import Work
 from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
-from discovery_controller.pipeline.workers import Work
 from discovery_controller.pipeline.writers import ReturnOnly
 
 __all__ = [

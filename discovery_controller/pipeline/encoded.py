@@ -8,7 +8,7 @@ from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import PayloadLimit
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 from discovery_controller.pipeline.writers import ReturnOnly
 
 

@@ -7,13 +7,13 @@ from prometheus_client import CollectorRegistry
 
 from discovery_controller.cel import DEFAULT_BUDGET
 from discovery_controller.pipeline.errors import PipelineLoadError
-from discovery_controller.pipeline.expressions import Programs
+from discovery_controller.pipeline.expressions.programs import Programs
 from discovery_controller.pipeline.extract import CelExtractor
 from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.resolve import GraphResolver
+from discovery_controller.pipeline.scheduler import Workers
 from discovery_controller.pipeline.select import CelSelector
-from discovery_controller.pipeline.workers import Workers
 from discovery_controller.pipeline.writers import ReturnOnly
 
 

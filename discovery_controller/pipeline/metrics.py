@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from discovery_controller.pipeline.workers import Workers
+from discovery_controller.pipeline.scheduler import Workers
 
 _PREFIX = "discovery_controller_pipeline"
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)

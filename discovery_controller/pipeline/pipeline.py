@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from discovery_controller.api import Counts, Query, Root, Summary
 from discovery_controller.ocm.graph.model import Graph
+from discovery_controller.pipeline.encode import measure
 from discovery_controller.pipeline.errors import (
     ExtractError,
     ResolutionError,
@@ -16,12 +17,11 @@ from discovery_controller.pipeline.errors import (
     StageError,
     WriteError,
 )
-from discovery_controller.pipeline.measure import measure
 from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome, Selection
+from discovery_controller.pipeline.scheduler import Work, Workers
 from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
-from discovery_controller.pipeline.workers import Work, Workers
 from discovery_controller.pipeline.writers import OneAfterOther
 from discovery_controller.runtime.errors import drop_tracebacks
 

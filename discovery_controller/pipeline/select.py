@@ -8,11 +8,16 @@ from discovery_controller.api import Selector as Clauses
 from discovery_controller.cel import CelError, MissingError, Program, TimeLimitError, describe
 from discovery_controller.ocm.descriptor.model import ComponentId, identity_of, labels_of
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.bindings import Scope, located, reference_identity, view_of
 from discovery_controller.pipeline.errors import SelectorError, SlowSelectorError
-from discovery_controller.pipeline.expressions import Place, Programs
+from discovery_controller.pipeline.expressions.bindings import (
+    Scope,
+    located,
+    reference_identity,
+    view_of,
+)
+from discovery_controller.pipeline.expressions.programs import Place, Programs
 from discovery_controller.pipeline.results import Json, Selected, Selection
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 
 _Stage = Literal["reference", "component", "resource"]
 _UNITS_PER_ELEMENT = 15

@@ -10,7 +10,7 @@ from discovery_controller.api import Query
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome, Payload, PayloadLimit, Selection
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 
 
 class Resolver(Protocol):

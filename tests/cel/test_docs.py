@@ -10,7 +10,7 @@ import yaml
 from discovery_controller.cel.library import STANDARD
 from discovery_controller.cel.macros import USAGE
 from discovery_controller.pipeline import StageError
-from discovery_controller.pipeline.functions import FUNCTIONS
+from discovery_controller.pipeline.expressions.functions import FUNCTIONS
 from tests.pipeline.catalogs import ask
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cel.md").read_text(encoding="utf-8")

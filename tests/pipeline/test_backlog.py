@@ -8,7 +8,7 @@ import pytest
 
 from discovery_controller.pipeline import ExtractError, Payload, default_pipeline
 from discovery_controller.pipeline.backlog import PLACES, PLACES_PER_TENANT, SMALL_BYTES, Backlog
-from discovery_controller.pipeline.workers import Workers
+from discovery_controller.pipeline.scheduler import Workers
 from tests.garbage import Large, no_collections
 from tests.pipeline.catalogs import MemoryCatalog, chain, request_for, until
 

@@ -15,8 +15,8 @@ from discovery_controller.pipeline import (
     Work,
     default_pipeline,
 )
-from discovery_controller.pipeline.bindings import view_of
-from discovery_controller.pipeline.expressions import Place, Programs
+from discovery_controller.pipeline.expressions.bindings import view_of
+from discovery_controller.pipeline.expressions.programs import Place, Programs
 from tests.ocm.scripted_registry import component
 from tests.pipeline.catalogs import MemoryCatalog, ask, chain, fan, labels, request_for, resource
 

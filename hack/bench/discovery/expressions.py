@@ -11,7 +11,7 @@ from celpy.adapter import CELJSONEncoder, json_to_cel
 from celpy.celparser import CELParser
 
 from discovery_controller import cel
-from discovery_controller.pipeline.functions import FUNCTIONS
+from discovery_controller.pipeline.expressions.functions import FUNCTIONS
 from hack.bench.discovery import graphs
 from hack.bench.harness import Bench, BenchError, Row, Sample, at_least, say
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from discovery_controller.pipeline import default_pipeline
-from discovery_controller.pipeline.workers import Workers
+from discovery_controller.pipeline.scheduler import Workers
 from tests.pipeline.catalogs import MemoryCatalog, fan, request_for, until
 
 # Each evaluation stays under its own limit, so only the query's budget ends it.

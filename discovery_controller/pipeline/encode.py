@@ -9,7 +9,7 @@ import orjson
 
 from discovery_controller.pipeline.errors import MarshalError, PayloadTooLargeError
 from discovery_controller.pipeline.results import Json, Payload, PayloadLimit
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 64
 # orjson reserves some 250 bytes for each entry of a list, and crashes if it cannot get them.

@@ -5,9 +5,9 @@ from typing import Any
 
 from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, Program
 from discovery_controller.ocm.descriptor.model import ComponentId
-from discovery_controller.pipeline.bindings import Scope, located
+from discovery_controller.pipeline.expressions.bindings import Scope, located
 from discovery_controller.pipeline.results import Json
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 
 _ELEMENTS = {"resources": "resource", "componentReferences": "reference", "sources": "source"}
 # Both sides of a join.

@@ -9,7 +9,7 @@ from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.results import Json, Selected
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 16
 _LONGEST_NAME = 300

@@ -7,8 +7,8 @@ from functools import cache
 from discovery_controller.cel import DYN, STRING, CelError, Environment, Program, map_of
 from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.pipeline.functions import FUNCTIONS
-from discovery_controller.pipeline.workers import Work
+from discovery_controller.pipeline.expressions.functions import FUNCTIONS
+from discovery_controller.pipeline.scheduler import Work
 
 # What the closures of a program take at most, for each character of its source.
 _BYTES_PER_CHARACTER = 250

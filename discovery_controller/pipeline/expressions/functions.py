@@ -20,7 +20,7 @@ from discovery_controller.cel import (
 )
 from discovery_controller.ocm.descriptor.access import NoAddressError, OciAddress, address_of
 from discovery_controller.ocm.semver import Constraint, Version
-from discovery_controller.pipeline.bindings import Scope
+from discovery_controller.pipeline.expressions.bindings import Scope
 
 FUNCTIONS = Library()
 

@@ -1,0 +1,1 @@
+"""CEL for Discovery: the variables, functions and compiled programs of a query."""
