@@ -7,12 +7,12 @@ and `removal` carry their steps out. The names in `__all__` are the public API.
 from discovery_controller.api.installation import InventoryEntry, ManagedType
 from discovery_controller.lifecycle.engine import Lifecycle
 from discovery_controller.lifecycle.errors import DependentError, ManifestError
-from discovery_controller.lifecycle.lookout import Lookout
-from discovery_controller.lifecycle.manifest import Manifest
-from discovery_controller.lifecycle.marks import cluster_id
+from discovery_controller.lifecycle.manifests.manifest import Manifest
+from discovery_controller.lifecycle.manifests.read import read_manifests
 from discovery_controller.lifecycle.options import Options
+from discovery_controller.lifecycle.ownership import cluster_id
+from discovery_controller.lifecycle.poller import Lookout
 from discovery_controller.lifecycle.progress import Progress
-from discovery_controller.lifecycle.reading import read_manifests
 
 __all__ = [
     "DependentError",

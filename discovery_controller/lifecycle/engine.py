@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.cluster import Cluster, Gate
+from discovery_controller.lifecycle.apply.rollout import Rollout
+from discovery_controller.lifecycle.cluster.reader import Cluster, Gate
+from discovery_controller.lifecycle.cluster.writer import Writer
+from discovery_controller.lifecycle.delete.removal import Refused, Removal
 from discovery_controller.lifecycle.identity import Identity
 from discovery_controller.lifecycle.inventory import LEAVING, Inventory, Phase
-from discovery_controller.lifecycle.manifest import Manifest
-from discovery_controller.lifecycle.marks import Owner
+from discovery_controller.lifecycle.manifests.manifest import Manifest
 from discovery_controller.lifecycle.options import Options
+from discovery_controller.lifecycle.ownership import Owner
 from discovery_controller.lifecycle.progress import Progress, held_up
-from discovery_controller.lifecycle.removal import Refused, Removal
-from discovery_controller.lifecycle.rollout import Rollout
 from discovery_controller.lifecycle.workspace import Workspace
-from discovery_controller.lifecycle.writer import Writer
 from discovery_controller.runtime import Client
 
 Store = Callable[[], Awaitable[None]]

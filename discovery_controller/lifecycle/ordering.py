@@ -10,7 +10,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.dependents import Dependent
 from discovery_controller.lifecycle.identity import (
     API_SERVICE,
     BINDINGS,
@@ -23,6 +22,7 @@ from discovery_controller.lifecycle.identity import (
     Identity,
     ManagedTypes,
 )
+from discovery_controller.lifecycle.manifests.dependents import Dependent
 
 _CONFIG_MAP = ("", "ConfigMap")
 _WEBHOOKS = (

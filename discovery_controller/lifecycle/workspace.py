@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from discovery_controller.lifecycle.cluster import Cluster
+from discovery_controller.lifecycle.cluster.reader import Cluster
+from discovery_controller.lifecycle.cluster.writer import Writer
 from discovery_controller.lifecycle.inventory import Inventory
-from discovery_controller.lifecycle.marks import Owner
 from discovery_controller.lifecycle.options import Options
-from discovery_controller.lifecycle.writer import Writer
+from discovery_controller.lifecycle.ownership import Owner
 
 # Each lost race is followed by a fresh read. Past this many, the work queue backs off.
 CONFLICTS_TO_GIVE_UP = 5

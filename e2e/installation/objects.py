@@ -1,6 +1,6 @@
 """Manifests for the tests."""
 
-from discovery_controller.lifecycle.directives import PREFIX
+from discovery_controller.lifecycle.manifests.annotations import PREFIX
 
 RBAC = "rbac.authorization.k8s.io"
 HOLD = "test.example/hold"

@@ -2,7 +2,7 @@
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION
 from discovery_controller.formats.yaml.documents import dump_yaml
-from discovery_controller.lifecycle.marks import OWNER
+from discovery_controller.lifecycle.ownership import OWNER
 from discovery_controller.testing import eventually
 from e2e.installation.objects import binding, make
 

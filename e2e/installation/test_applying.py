@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from discovery_controller.lifecycle.marks import OWNER, UPSTREAM_OWNER
+from discovery_controller.lifecycle.ownership import OWNER, UPSTREAM_OWNER
 from discovery_controller.testing import eventually
 from e2e.installation.objects import HOLD, a_namespace, config_map, deployment, make
 from e2e.installation.site import is_marked, phases

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from discovery_controller.lifecycle.marks import OWNER, Owner
+from discovery_controller.lifecycle.ownership import OWNER, Owner
 from discovery_controller.testing import eventually
 from e2e.installation.objects import config_map, crd, widget
 from e2e.installation.proxy import proxied

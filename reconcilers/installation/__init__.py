@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 from discovery_controller.api import Component
 from discovery_controller.api.installation import Installation
 from discovery_controller.catalogs import Catalogs, what_readers_see
-from discovery_controller.lifecycle.marks import NAMESPACES
+from discovery_controller.lifecycle.ownership import NAMESPACES
 from discovery_controller.runtime import (
     Backoff,
     ConfigMap,

@@ -21,8 +21,8 @@ from discovery_controller.lifecycle import (
     cluster_id,
 )
 from discovery_controller.lifecycle.inventory import deletes
-from discovery_controller.lifecycle.marks import NAMESPACES, is_terminating
 from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
+from discovery_controller.lifecycle.ownership import NAMESPACES, is_terminating
 from discovery_controller.runtime import (
     Client,
     Conflict,

@@ -9,7 +9,7 @@ from discovery_controller.api.installation import OcmSource
 from discovery_controller.catalogs import Catalogs, ResolvedComponent
 from discovery_controller.lifecycle import ManifestError
 from discovery_controller.lifecycle.errors import shown
-from discovery_controller.lifecycle.manifest import NO_HELM, NO_KUSTOMIZE
+from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE
 from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import DigestError
 from discovery_controller.ocm.repository import Catalog, Fetched

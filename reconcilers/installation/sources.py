@@ -16,7 +16,7 @@ from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
 from discovery_controller.lifecycle.errors import cause_of
-from discovery_controller.lifecycle.reading import MAX_SOURCE_BYTES
+from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
 from reconcilers.failures import registry_failure

@@ -2,7 +2,7 @@ import pytest
 
 from discovery_controller import api
 from discovery_controller.lifecycle import read_manifests
-from discovery_controller.lifecycle.marks import DIGEST, OWNER, Owner
+from discovery_controller.lifecycle.ownership import DIGEST, OWNER, Owner
 from reconcilers import component, in_use, repository
 from reconcilers.installation import reconciler as installation
 from tests.api.stored_objects import OURS, RELEASES, assert_holds_all_of

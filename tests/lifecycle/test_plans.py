@@ -13,12 +13,12 @@ from discovery_controller.lifecycle import (
     ManifestError,
     Options,
 )
-from discovery_controller.lifecycle.delete_plan import Instance, next_deletion
-from discovery_controller.lifecycle.dependents import place, types_of
+from discovery_controller.lifecycle.delete.plan import Instance, next_deletion
 from discovery_controller.lifecycle.identity import Identity, group_matches
 from discovery_controller.lifecycle.inventory import check_room, deletes
-from discovery_controller.lifecycle.marks import Owner
+from discovery_controller.lifecycle.manifests.dependents import place, types_of
 from discovery_controller.lifecycle.ordering import apply_waves
+from discovery_controller.lifecycle.ownership import Owner
 from discovery_controller.runtime import ResourceType
 from e2e.installation.objects import a_namespace, config_map, crd, dead_api, deployment, widget
 

@@ -1,7 +1,7 @@
 import pytest
 
-from discovery_controller.lifecycle.directives import Hints
 from discovery_controller.lifecycle.identity import API_SERVICE, CRD
+from discovery_controller.lifecycle.manifests.annotations import Hints
 from discovery_controller.lifecycle.readiness import readiness_of
 
 OTHER, JOB, POD = ("a.org", "Widget"), ("batch", "Job"), ("", "Pod")

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.marks import OWNER, Owner
+from discovery_controller.lifecycle.ownership import OWNER, Owner
 from discovery_controller.lifecycle.progress import Obstacle, Probe
 from discovery_controller.runtime import ApiError, Client, Json, Key, NotFound, ResourceType
 

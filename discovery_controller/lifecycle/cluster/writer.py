@@ -5,12 +5,16 @@ A Conflict thus means: read it again, and decide again.
 
 from contextlib import suppress
 
-from discovery_controller.lifecycle.cluster import Cluster
-from discovery_controller.lifecycle.dependents import Dependent
+from discovery_controller.lifecycle.cluster.managed_fields import (
+    keep_scaled_fields,
+    same_content,
+    taken_over,
+)
+from discovery_controller.lifecycle.cluster.reader import Cluster
 from discovery_controller.lifecycle.errors import names_missing_namespace
-from discovery_controller.lifecycle.fields import keep_scaled_fields, same_content, taken_over
 from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.marks import (
+from discovery_controller.lifecycle.manifests.dependents import Dependent
+from discovery_controller.lifecycle.ownership import (
     NAMESPACES,
     NO_MARKS,
     NO_UPSTREAM_MARKS,

@@ -7,7 +7,7 @@ import pytest
 
 from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
-from discovery_controller.lifecycle.reading import MAX_OBJECTS, MAX_SOURCE_BYTES
+from discovery_controller.lifecycle.manifests.read import MAX_OBJECTS, MAX_SOURCE_BYTES
 from e2e.installation.objects import a_namespace, config_map, make
 from tests.lifecycle.archives import tgz
 

@@ -9,11 +9,12 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.census import Census, take_census
-from discovery_controller.lifecycle.cluster import side_by_side
-from discovery_controller.lifecycle.delete_plan import Instance, next_deletion
+from discovery_controller.lifecycle.cluster.reader import side_by_side
+from discovery_controller.lifecycle.delete.foreign_instances import Census, take_census
+from discovery_controller.lifecycle.delete.namespaces import reason_to_keep
+from discovery_controller.lifecycle.delete.own_rbac import own_grants
+from discovery_controller.lifecycle.delete.plan import Instance, next_deletion
 from discovery_controller.lifecycle.errors import cause_of
-from discovery_controller.lifecycle.grants import own_grants
 from discovery_controller.lifecycle.identity import (
     BINDINGS,
     DEFINITIONS,
@@ -23,8 +24,7 @@ from discovery_controller.lifecycle.identity import (
     ManagedTypes,
 )
 from discovery_controller.lifecycle.inventory import Phase, deletes
-from discovery_controller.lifecycle.marks import is_terminating
-from discovery_controller.lifecycle.namespaces import reason_to_keep
+from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
 from discovery_controller.lifecycle.workspace import (
     CONFLICTS_TO_GIVE_UP,

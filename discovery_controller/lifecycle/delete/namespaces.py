@@ -2,11 +2,11 @@
 
 from contextlib import aclosing
 
-from discovery_controller.lifecycle.census import instance_of
-from discovery_controller.lifecycle.cluster import Cluster, side_by_side
+from discovery_controller.lifecycle.cluster.reader import Cluster, side_by_side
+from discovery_controller.lifecycle.delete.foreign_instances import instance_of
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.marks import is_terminating, labels_of
+from discovery_controller.lifecycle.ownership import is_terminating, labels_of
 from discovery_controller.runtime import ApiError, Json, Key, ResourceType
 
 _IGNORED_TYPES = {("", "Event"), ("events.k8s.io", "Event"), ("coordination.k8s.io", "Lease")}

@@ -14,9 +14,9 @@ from discovery_controller.lifecycle.identity import (
     ManagedTypes,
 )
 from discovery_controller.lifecycle.inventory import deletes
-from discovery_controller.lifecycle.manifest import Manifest
-from discovery_controller.lifecycle.marks import ONCE, Owner
+from discovery_controller.lifecycle.manifests.manifest import Manifest
 from discovery_controller.lifecycle.options import Options
+from discovery_controller.lifecycle.ownership import ONCE, Owner
 from discovery_controller.runtime import Json, ResourceType
 
 GroupVersionKind = tuple[str, str, str]

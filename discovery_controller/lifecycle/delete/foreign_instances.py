@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from discovery_controller.api.installation import InventoryEntry, ManagedType
-from discovery_controller.lifecycle.cluster import Cluster, side_by_side
-from discovery_controller.lifecycle.delete_plan import Instance
+from discovery_controller.lifecycle.cluster.reader import Cluster, side_by_side
+from discovery_controller.lifecycle.delete.plan import Instance
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import CRD, Identity, group_matches, matches_any
-from discovery_controller.lifecycle.marks import is_terminating
+from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.lifecycle.progress import NAMED, Obstacle
 from discovery_controller.lifecycle.readiness import holds
 from discovery_controller.runtime import ApiError, Json, NotFound, ResourceType

@@ -10,7 +10,7 @@ from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
 from discovery_controller.formats.yaml.documents import Document, load_documents
 from discovery_controller.lifecycle.errors import ManifestError, shown
-from discovery_controller.lifecycle.manifest import NO_HELM, NO_KUSTOMIZE, Manifest
+from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE, Manifest
 
 MAX_SOURCE_BYTES = 64 * MIB
 MAX_OBJECTS = 2000

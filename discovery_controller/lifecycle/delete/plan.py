@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.identity import NAMESPACE, Identity, ManagedTypes
-from discovery_controller.lifecycle.marks import is_terminating
 from discovery_controller.lifecycle.ordering import INSTANCES, delete_positions
+from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.runtime import Json
 
 

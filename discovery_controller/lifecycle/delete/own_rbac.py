@@ -6,7 +6,7 @@ Deleting them would lock it out halfway, with no one left to finish.
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-from discovery_controller.lifecycle.cluster import Cluster
+from discovery_controller.lifecycle.cluster.reader import Cluster
 from discovery_controller.lifecycle.identity import BINDINGS, RBAC, ROLES, Identity
 from discovery_controller.runtime import ApiError, Json, ResourceType
 

@@ -4,29 +4,29 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from discovery_controller.lifecycle.apply_plan import (
+from discovery_controller.lifecycle.apply.plan import (
     ApplyState,
     Write,
     adoption_refusal,
     next_writes,
     reapply_time,
 )
-from discovery_controller.lifecycle.cluster import side_by_side
-from discovery_controller.lifecycle.dependents import (
+from discovery_controller.lifecycle.cluster.reader import side_by_side
+from discovery_controller.lifecycle.delete.removal import Refused, Removal, departure_of
+from discovery_controller.lifecycle.errors import DependentError, cause_of
+from discovery_controller.lifecycle.identity import SECRET, Identity
+from discovery_controller.lifecycle.inventory import LEAVING, PURGED, Phase, check_room
+from discovery_controller.lifecycle.manifests.dependents import (
     Dependent,
     GroupVersionKind,
     place,
     types_of,
 )
-from discovery_controller.lifecycle.errors import DependentError, cause_of
-from discovery_controller.lifecycle.identity import SECRET, Identity
-from discovery_controller.lifecycle.inventory import LEAVING, PURGED, Phase, check_room
-from discovery_controller.lifecycle.manifest import Manifest
-from discovery_controller.lifecycle.marks import is_terminating
+from discovery_controller.lifecycle.manifests.manifest import Manifest
 from discovery_controller.lifecycle.ordering import apply_waves
+from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
 from discovery_controller.lifecycle.readiness import READY, readiness_of
-from discovery_controller.lifecycle.removal import Refused, Removal, departure_of
 from discovery_controller.lifecycle.workspace import (
     CONFLICTS_TO_GIVE_UP,
     FAILURES_TO_GIVE_UP,

@@ -6,17 +6,17 @@ from datetime import datetime
 from enum import Enum, auto
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.dependents import Dependent
 from discovery_controller.lifecycle.identity import CONTAINERS, Identity
 from discovery_controller.lifecycle.inventory import PURGED
-from discovery_controller.lifecycle.marks import (
+from discovery_controller.lifecycle.manifests.dependents import Dependent
+from discovery_controller.lifecycle.ordering import apply_rank
+from discovery_controller.lifecycle.ownership import (
     DIGEST,
     ONCE,
     Owner,
     annotations_of,
     is_terminating,
 )
-from discovery_controller.lifecycle.ordering import apply_rank
 from discovery_controller.runtime import Json
 
 

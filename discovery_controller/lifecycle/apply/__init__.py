@@ -1,0 +1,1 @@
+"""Applying a set of objects, wave by wave."""

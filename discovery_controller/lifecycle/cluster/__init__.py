@@ -1,0 +1,1 @@
+"""What one pass reads from the cluster and writes to it."""

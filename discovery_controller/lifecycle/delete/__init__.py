@@ -1,0 +1,1 @@
+"""Deleting and pruning objects without stuck finalizers or lost data."""

@@ -1,0 +1,1 @@
+"""Manifests as their authors wrote them: reading, checking and annotations."""
