@@ -4,7 +4,7 @@ The reconcilers and the aggregated API all come through here, so the tenant rule
 Failures are `ReconcileError`s that carry the condition's reason.
 """
 
-from discovery_controller.catalogs.inheritance import INHERITANCE_PERMISSIONS, propagated
+from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS, propagated
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import (
     ResolvedComponent,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from discovery_controller.api import Component, ComponentDigest, ConfigRef, Repository
-from discovery_controller.catalogs import inheritance
+from discovery_controller.catalogs import ocm_config as inheritance
 from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.catalogs.sources import read_sources
 from discovery_controller.concurrency.fair_semaphore import FairSlots

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from discovery_controller.api import ConfigRef
-from discovery_controller.catalogs.inheritance import (
+from discovery_controller.catalogs.ocm_config import (
     check_count,
     configuration_error,
     permitted_key,

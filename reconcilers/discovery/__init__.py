@@ -8,11 +8,11 @@ from discovery_controller.api.cached import (
     CachedDiscoveryStatus,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
+from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.cel.parser import load_grammar
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, Controller, Manager, Result, any_of, changed
 from discovery_controller.services import Services
-from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
 from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.in_use import protect_components

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs import Catalogs, ResolvedComponent, resolved_component
+from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.pipeline import Outcome, Pipeline, Request, StageError
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
-from reconcilers.discovery.freshness import Freshness
 from reconcilers.discovery.payload import StatusPayloadWriter
 from reconcilers.discovery.refreshes import Refreshes
 from reconcilers.reporting import DIGEST_UNCHANGED, SUSPENDED

@@ -4,8 +4,8 @@ import pytest
 
 from discovery_controller.api import Component, ComponentDigest, Discovery
 from discovery_controller.catalogs import ResolvedComponent
+from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.ocm.descriptor.model import ComponentId
-from reconcilers.discovery.freshness import Freshness
 
 TTL = 1800
 NOW = 100_000
