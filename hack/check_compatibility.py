@@ -21,7 +21,7 @@ from prometheus_client import CollectorRegistry
 from pydantic import BaseModel
 
 from discovery_controller.cli import main
-from discovery_controller.cli.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import Flags, assemble
 from discovery_controller.runtime.aggregated import AggregatedApi
 from discovery_controller.runtime.manager.probes import metrics_routes, probe_routes
 from discovery_controller.runtime.metrics import Metrics

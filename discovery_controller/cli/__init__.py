@@ -17,13 +17,13 @@ __all__ = ["main"]
 
 # Each command's module, in the order of the help page.
 _COMMANDS = {
-    "query": "query",
-    "tree": "looking",
-    "why": "looking",
-    "diff": "looking",
-    "graph": "looking",
-    "sample": "sample",
-    "run": "run",
+    "query": "query.command",
+    "tree": "graph.commands",
+    "why": "graph.commands",
+    "diff": "graph.commands",
+    "graph": "graph.commands",
+    "sample": "demo.sample",
+    "run": "run.command",
     "demo": "demo",
     "completion": "completion",
 }

@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import pytest
 
-from discovery_controller.cli.assembly import Flags
+from discovery_controller.cli.run.assembly import Flags
 from discovery_controller.runtime import Manager
 from discovery_controller.testing import KubectlError
 from e2e.harness.cluster import SYSTEM_NAMESPACE

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 import sys
 
-from discovery_controller.cli.assembly import Flags
-from discovery_controller.cli.run import run
+from discovery_controller.cli.run.assembly import Flags
+from discovery_controller.cli.run.command import run
 from e2e.harness.manifests import MANIFESTS, ROOT, container_of, flags_of, kustomize, of_kind
 
 

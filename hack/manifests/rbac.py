@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib.metadata import distribution
 
-from discovery_controller.cli.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import Flags, assemble
 from discovery_controller.runtime import Json, Manager, Permission, policy_rules
 from discovery_controller.runtime.objects.rbac import READ_VERBS
 from hack.generate_crds import kinds

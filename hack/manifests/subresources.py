@@ -1,7 +1,7 @@
 """The objects that register the aggregated API, from what its server declares."""
 
 from discovery_controller import serving
-from discovery_controller.cli.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import Flags, assemble
 from discovery_controller.runtime import Json, Key, Permission, policy_rules
 from discovery_controller.runtime.aggregated import AggregatedApi
 from hack.manifests import rbac

@@ -6,7 +6,7 @@ import pytest
 
 from discovery_controller.api import Discovery
 from discovery_controller.api.cached import WITHOUT_PAYLOAD
-from discovery_controller.cli.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import Flags, assemble
 from discovery_controller.runtime import policy_rules
 from reconcilers.reporting import next_poll
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from discovery_controller.api import Query
-from discovery_controller.cli.answers import Answer
+from discovery_controller.cli.query.answers import Answer
 from discovery_controller.pipeline import Outcome
 
 _MOST_TYPES = 20

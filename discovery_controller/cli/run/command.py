@@ -220,6 +220,6 @@ def run(**flags: Any) -> None:
     # A container's first process ignores a signal that it has no handler for, and the manager's
     # own handler comes only after the imports.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from discovery_controller.cli.assembly import Flags, run_manager
+    from discovery_controller.cli.run.assembly import Flags, run_manager
 
     sys.exit(run_manager(Flags(**flags)))

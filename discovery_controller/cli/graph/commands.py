@@ -49,8 +49,8 @@ Example:
 @output_option("text", "json")
 @read_options
 def tree(ref: str, resources: bool, depth: int | None, output: str, options: ReadOptions) -> None:
+    from discovery_controller.cli.graph.tree import TreeView
     from discovery_controller.cli.session import load_graphs
-    from discovery_controller.cli.tree_view import TreeView
 
     (whole,) = load_graphs([ref], options)
     view = TreeView(whole, with_resources=resources, max_depth=depth)
@@ -84,8 +84,8 @@ def why(ref: str, text: str, max_paths: int, output: str, options: ReadOptions) 
     if not text.strip():
         raise click.UsageError("TEXT is empty")
 
+    from discovery_controller.cli.graph.why import WhyView
     from discovery_controller.cli.session import load_graphs
-    from discovery_controller.cli.why_view import WhyView
 
     (whole,) = load_graphs([ref], options)
     view = WhyView(whole, text.strip(), max_paths=max_paths)
@@ -108,7 +108,7 @@ Example:
 @output_option("text", "json")
 @read_options
 def diff(old: str, new: str, output: str, options: ReadOptions) -> None:
-    from discovery_controller.cli.diff_view import DiffView
+    from discovery_controller.cli.graph.diff import DiffView
     from discovery_controller.cli.session import load_graphs
 
     view = DiffView(*load_graphs([old, new], options))
@@ -132,7 +132,7 @@ Example:
 )
 @read_options
 def graph(ref: str, html: str, options: ReadOptions) -> None:
-    from discovery_controller.cli.page import render_page
+    from discovery_controller.cli.graph.page import render_page
     from discovery_controller.cli.session import load_graphs
 
     (whole,) = load_graphs([ref], options)

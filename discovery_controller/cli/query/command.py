@@ -82,10 +82,10 @@ def query(
         raise click.UsageError("--name picks a Discovery in a file, so it needs --file")
 
     from discovery_controller.api import Query
-    from discovery_controller.cli.answers import answer
-    from discovery_controller.cli.discovery_file import read_query
-    from discovery_controller.cli.query_flags import with_flags
-    from discovery_controller.cli.query_output import print_answers
+    from discovery_controller.cli.query.answers import answer
+    from discovery_controller.cli.query.discovery_file import read_query
+    from discovery_controller.cli.query.flags import with_flags
+    from discovery_controller.cli.query.output import print_answers
 
     question = with_flags(Query() if file is None else read_query(file, name), flags)
     print_answers(answer(refs, question, options), question, output)

@@ -15,7 +15,7 @@ import click
 import structlog
 
 from discovery_controller.cli.collector import exempt_start_up
-from discovery_controller.cli.run import run
+from discovery_controller.cli.run.command import run
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline

@@ -4,8 +4,8 @@ import click
 import pytest
 
 from discovery_controller.cel import parser
-from discovery_controller.cli.assembly import Flags, assemble
-from discovery_controller.cli.run import run
+from discovery_controller.cli.run.assembly import Flags, assemble
+from discovery_controller.cli.run.command import run
 from discovery_controller.services import Services, Settings
 
 
