@@ -11,9 +11,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 import orjson
 
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
 from discovery_controller.ocm.semver import Version
-from discovery_controller.pipeline import ComponentId, Graph
 
 T = TypeVar("T")
 Kind = Literal["added", "removed", "changed"]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from heapq import merge
 from itertools import islice
 
-from discovery_controller.pipeline import ComponentId, Graph
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.graph.model import Graph
 
 MAX_COUNT = 2**53 - 1
 """Counting stops here, at the largest integer that every JSON parser reads exactly."""

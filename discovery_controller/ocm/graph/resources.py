@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from discovery_controller.ocm.descriptor.access import AddressError, Origin, address_of
-from discovery_controller.pipeline import ComponentId, Graph
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.graph.model import Graph
 
 # For accesses outside OCI, the fields that say where the artifact is.
 _LOCATIONS = (

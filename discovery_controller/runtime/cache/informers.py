@@ -7,7 +7,6 @@ from datetime import timedelta
 from discovery_controller.runtime.cache.informer import Informer
 from discovery_controller.runtime.cache.reflector import Scope
 from discovery_controller.runtime.cache.store import Projection
-from discovery_controller.runtime.controller.builder import Watch
 from discovery_controller.runtime.errors import SyncFailed
 from discovery_controller.runtime.metrics import Metrics
 from discovery_controller.runtime.objects.resource import Object, resource_type_of
@@ -15,7 +14,7 @@ from discovery_controller.runtime.objects.resource import Object, resource_type_
 
 class Informers:
     def __init__(self, namespace: str | None, shard_selector: str | None, metrics: Metrics) -> None:
-        self._shard_selector = shard_selector
+        self.shard_selector = shard_selector
         self._namespace = namespace
         self._metrics = metrics
         self._by_scope: dict[Scope, Informer] = {}
@@ -32,11 +31,6 @@ class Informers:
         if scope not in self._by_scope:
             self._by_scope[scope] = Informer(scope, self._metrics)
         return self._by_scope[scope]
-
-    def of(self, watch: Watch) -> Informer:
-        shard_selector = self._shard_selector if watch.sharded else None
-        selector = ",".join(filter(None, (watch.label_selector, shard_selector)))
-        return self.shared(watch.kind, watch.projection, selector)
 
     def synced(self) -> bool:
         return all(informer.synced.is_set() for informer in self)

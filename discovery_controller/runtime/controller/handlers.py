@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from discovery_controller.runtime.cache.informer import Delta, Informer
+from discovery_controller.runtime.cache.informers import Informers
 from discovery_controller.runtime.cache.store import Entry, Index
 from discovery_controller.runtime.controller.builder import Watch
 from discovery_controller.runtime.controller.predicates import Change
@@ -18,6 +19,12 @@ from discovery_controller.runtime.objects.resource import Key, ResourceType
 _log = structlog.get_logger()
 
 Mapper = Callable[[Entry], Iterable[Key]]
+
+
+def informer_for(informers: Informers, watch: Watch) -> Informer:
+    shard_selector = informers.shard_selector if watch.sharded else None
+    selector = ",".join(filter(None, (watch.label_selector, shard_selector)))
+    return informers.shared(watch.kind, watch.projection, selector)
 
 
 def own_key(entry: Entry) -> Iterable[Key]:

@@ -12,7 +12,7 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import structlog
@@ -28,6 +28,7 @@ from discovery_controller.runtime.client.transport import Transport
 from discovery_controller.runtime.client.typed import DEFAULT_FIELD_MANAGER, Client, client_for
 from discovery_controller.runtime.controller.builder import Controller
 from discovery_controller.runtime.controller.events import EVENT, Recorder
+from discovery_controller.runtime.controller.handlers import informer_for
 from discovery_controller.runtime.controller.workers import Workers
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.logs import configure_logging
@@ -106,7 +107,8 @@ class Manager:
             raise ConfigurationError("not a Controller: end the declaration with .build(reconcile)")
         if controller.name in self._workers:
             raise ConfigurationError(f"two controllers are named {controller.name}: pass name=")
-        self._workers[controller.name] = Workers(controller, self._informers.of, self._metrics)
+        informer_of = partial(informer_for, self._informers)
+        self._workers[controller.name] = Workers(controller, informer_of, self._metrics)
         self._permissions += controller.permissions()
 
     def cache(self, *kinds: type[Object], projection: Projection = _WHOLE) -> Cache:
