@@ -150,8 +150,6 @@ class Spelling(ast.NodeTransformer):
         defined = definition(self._module, node.id)
         if defined is None or is_exported(defined) or node.id in self._notes:
             return node
-        if node.id == "Json":  # Each layer has its own copy of the exported alias.
-            return node
         there = Spelling(defined.module, self._notes)
         match defined.statement:
             case ast.ClassDef(bases=[ast.Name(id="Protocol")], body=body):

@@ -10,8 +10,9 @@ import orjson
 from pydantic import Field
 
 from discovery_controller.api.discovery import Discovery, DiscoveryStatus
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.store import Index, Projection
-from discovery_controller.runtime.objects.resource import Json, Model
+from discovery_controller.runtime.objects.resource import Model
 
 PAYLOAD_FIELDS = ("components", "extracted")
 

@@ -10,8 +10,9 @@ from discovery_controller.api.common import (
     ConfiguredStatus,
     Duration,
 )
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions
-from discovery_controller.runtime.objects.resource import Json, LocalRef, Model, Resource
+from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource
 
 
 class SecretRef(Model):

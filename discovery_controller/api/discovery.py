@@ -5,8 +5,9 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from discovery_controller.api.common import DELIVERY_API_VERSION, ConfiguredSpec, ConfiguredStatus
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions, ValidationRule
-from discovery_controller.runtime.objects.resource import Json, LocalRef, Model, Resource
+from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource
 
 _ONE_MODE = "extract needs exactly one of byResources, byComponents and expression"
 

@@ -8,8 +8,9 @@ from discovery_controller.api.common import (
     ConfiguredStatus,
     Duration,
 )
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions
-from discovery_controller.runtime.objects.resource import Json, Resource
+from discovery_controller.runtime.objects.resource import Resource
 
 
 class RepositorySpec(ConfiguredSpec):

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.pipeline.errors import MarshalError, PayloadTooLargeError
-from discovery_controller.pipeline.results import Json, Payload, PayloadLimit
+from discovery_controller.pipeline.results import Payload, PayloadLimit
 from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 64

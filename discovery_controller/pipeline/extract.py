@@ -7,6 +7,7 @@ from typing import Any
 from discovery_controller.api import Extract, Query
 from discovery_controller.cel import COST_LIMIT, CelError, MissingError, Program, TimeLimitError
 from discovery_controller.concurrency.lru import memory_of
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.pipeline.errors import (
     ExtractError,
@@ -16,7 +17,7 @@ from discovery_controller.pipeline.errors import (
 from discovery_controller.pipeline.expressions.bindings import Lineage, Scope, located, view_of
 from discovery_controller.pipeline.expressions.error_location import find_culprit
 from discovery_controller.pipeline.expressions.programs import Place, Programs
-from discovery_controller.pipeline.results import Json, Payload, Selected, Selection
+from discovery_controller.pipeline.results import Payload, Selected, Selection
 from discovery_controller.pipeline.scheduler import Work
 
 _UNITS_PER_FIELD = 10

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from discovery_controller.api import Summary
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.graph.model import Graph
 
-Json = dict[str, Any]
 PayloadField = Literal["components", "extracted"]
 
 

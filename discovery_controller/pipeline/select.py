@@ -6,6 +6,7 @@ from typing import Literal
 from discovery_controller.api import Query
 from discovery_controller.api import Selector as Clauses
 from discovery_controller.cel import CelError, MissingError, Program, TimeLimitError, describe
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import ComponentId, identity_of, labels_of
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.errors import SelectorError, SlowSelectorError
@@ -16,7 +17,7 @@ from discovery_controller.pipeline.expressions.bindings import (
     view_of,
 )
 from discovery_controller.pipeline.expressions.programs import Place, Programs
-from discovery_controller.pipeline.results import Json, Selected, Selection
+from discovery_controller.pipeline.results import Selected, Selection
 from discovery_controller.pipeline.scheduler import Work
 
 _Stage = Literal["reference", "component", "resource"]

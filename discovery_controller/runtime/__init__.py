@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from discovery_controller.formats.json_types import Json
     from discovery_controller.runtime.cache.reader import Cache
     from discovery_controller.runtime.cache.store import Index, Projection
     from discovery_controller.runtime.client.config import ClusterConfig
@@ -72,7 +73,6 @@ if TYPE_CHECKING:
     from discovery_controller.runtime.objects.rbac import Permission, policy_rules
     from discovery_controller.runtime.objects.resource import (
         Condition,
-        Json,
         Key,
         LocalRef,
         Model,

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.testing.errors import RequestError
 from discovery_controller.testing.http import exchange
 from discovery_controller.testing.waiting import eventually
-
-Json = dict[str, Any]
 
 
 class _HasWireForm(Protocol):

@@ -11,7 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from discovery_controller.testing.admin import Admin, Json, Manifest
+from discovery_controller.formats.json_types import Json
+from discovery_controller.testing.admin import Admin, Manifest
 from discovery_controller.testing.errors import KubectlError, RequestError
 from discovery_controller.testing.etcd import Etcd
 from discovery_controller.testing.ports import LOOPBACK, reserved_port

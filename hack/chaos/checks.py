@@ -9,8 +9,9 @@ from typing import Any
 from click.testing import CliRunner
 
 from discovery_controller.cli import main
+from discovery_controller.formats.json_types import Json
 from discovery_controller.testing import ControlPlane
-from hack.chaos.workload import API_VERSION, DISCOVERIES, KINDS, Json, Workload
+from hack.chaos.workload import API_VERSION, DISCOVERIES, KINDS, Workload
 
 _MEMORY_SLACK = 1.10
 _COUNT_SLACK = 4

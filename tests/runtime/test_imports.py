@@ -13,7 +13,7 @@ def test_every_public_name_is_the_one_that_type_checkers_see():
     imports = [
         (node.module, alias.name)
         for node in ast.walk(ast.parse(Path(runtime.__file__).read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith(runtime.__name__)
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("discovery_controller")
         for alias in node.names
     ]
 

@@ -3,13 +3,11 @@
 import hashlib
 from collections import Counter
 from importlib.resources import files
-from typing import Any
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.yaml.documents import load_yaml
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.signing.digest import descriptor_digest
-
-Json = dict[str, Any]
 
 ROOT = "acme.org/shop"
 _PROVIDER = "acme.org"

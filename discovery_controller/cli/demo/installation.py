@@ -6,7 +6,8 @@ from importlib.resources import files
 
 from rich.text import Text
 
-from discovery_controller.cli.demo.stage import NAMESPACE, Json, NotYet, Stage, ready_condition
+from discovery_controller.cli.demo.stage import NAMESPACE, NotYet, Stage, ready_condition
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.storage.publish import publish
 
 _COMPONENT, _VERSION = "acme.org/promotions", "1.0.0"

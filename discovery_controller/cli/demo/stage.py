@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import click
 from rich import box
@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.testing import ControlPlane, Registry, RequestError
 from discovery_controller.testing.process import Process
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 NAMESPACE = "default"

@@ -2,7 +2,8 @@
 
 from rich.text import Text
 
-from discovery_controller.cli.demo.stage import NAMESPACE, Json, NotYet, Stage
+from discovery_controller.cli.demo.stage import NAMESPACE, NotYet, Stage
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime import Key
 from discovery_controller.runtime.aggregated import AggregatedApi
 from discovery_controller.serving.bodies import API_VERSION

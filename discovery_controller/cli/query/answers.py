@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from discovery_controller.api import ComponentDigest, Query
 from discovery_controller.cli.options import ReadOptions
 from discovery_controller.cli.session import Session, open_session, parse_references
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.reference import ComponentReference
 from discovery_controller.ocm.signing.digest import descriptor_digest
 from discovery_controller.pipeline import Graph, Outcome, StageError
 from discovery_controller.runtime.objects.resource import Condition
 
-Json = dict[str, Any]
 _GENERATION = 1
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from discovery_controller.api import Query
-from discovery_controller.cli.query.answers import Answer, Json, root_key, status_of
+from discovery_controller.cli.query.answers import Answer, root_key, status_of
 from discovery_controller.cli.query.hints import hints
 from discovery_controller.cli.query.tables import print_csv, print_table
 from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.yaml.documents import dump_yaml
 from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.graph.resources import describe_resource

@@ -11,12 +11,11 @@ from typing import Any
 import orjson
 
 from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.yaml.events import MAX_DEPTH, TOO_DEEP
 from discovery_controller.formats.yaml.scalars import json_number, scalar_text
 from discovery_controller.ocm.errors import DescriptorError
-
-Json = dict[str, Any]
 
 # An entry of two bytes, `{}`, is filled in to several hundred in memory.
 MAX_LIST_ENTRIES = 200_000

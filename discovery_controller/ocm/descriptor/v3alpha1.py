@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from discovery_controller.ocm.descriptor.v2 import Json, encode_provider
+from discovery_controller.formats.json_types import Json
+from discovery_controller.ocm.descriptor.v2 import encode_provider
 from discovery_controller.ocm.errors import DescriptorError
 
 _API_VERSIONS = ("ocm.software/v3alpha1", "ocm.gardener.cloud/v3alpha1")

@@ -9,8 +9,9 @@ from typing import Any
 
 import rfc8785
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import Descriptor
-from discovery_controller.ocm.descriptor.v2 import Json, decode_provider
+from discovery_controller.ocm.descriptor.v2 import decode_provider
 from discovery_controller.ocm.errors import DigestError
 
 V4ALPHA1 = "jsonNormalisation/v4alpha1"

@@ -8,8 +8,9 @@ taken from the stored one, so a match vouches for what is published.
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import Descriptor
-from discovery_controller.ocm.descriptor.v2 import Json, decode_provider, encode_provider
+from discovery_controller.ocm.descriptor.v2 import decode_provider, encode_provider
 from discovery_controller.ocm.signing.digest import (
     V3,
     canonical_json,

@@ -6,9 +6,9 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.asymmetric.utils import Prehashed
 
 from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.pem import PemBlock, read_pem
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.ocm.descriptor.v2 import Json
 from discovery_controller.ocm.errors import VerificationError
 from discovery_controller.ocm.signing.chain import load_certificates, verify_chain
 

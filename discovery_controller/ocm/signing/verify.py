@@ -1,7 +1,7 @@
 """Checks a descriptor's signature. Whatever cannot be checked is a failure, never a pass."""
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import Descriptor, has_digest
-from discovery_controller.ocm.descriptor.v2 import Json
 from discovery_controller.ocm.errors import DigestError, VerificationError
 from discovery_controller.ocm.signing.digest import descriptor_digest, has_no_access
 from discovery_controller.ocm.signing.digest_legacy import matches_digest

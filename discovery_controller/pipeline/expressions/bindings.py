@@ -5,10 +5,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from discovery_controller.cel import from_json
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.results import Json, Selected
+from discovery_controller.pipeline.results import Selected
 from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 16

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, Program
+from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.pipeline.expressions.bindings import Scope, located
-from discovery_controller.pipeline.results import Json
 from discovery_controller.pipeline.scheduler import Work
 
 _ELEMENTS = {"resources": "resource", "componentReferences": "reference", "sources": "source"}

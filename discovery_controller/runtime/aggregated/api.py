@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated import registration
 from discovery_controller.runtime.aggregated.authorization import REVIEW
 from discovery_controller.runtime.aggregated.flow_control import Admission
@@ -13,7 +14,6 @@ from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.objects.rbac import Permission
 from discovery_controller.runtime.objects.resource import (
-    Json,
     Key,
     Object,
     ResourceType,

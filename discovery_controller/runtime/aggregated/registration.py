@@ -1,10 +1,11 @@
 """What puts an aggregated API into a cluster: its APIService, and its server's rights."""
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.authentication import SETTINGS
 from discovery_controller.runtime.aggregated.authorization import REVIEW
 from discovery_controller.runtime.kinds.core_kinds import Secret
 from discovery_controller.runtime.objects.rbac import Permission, policy_rules
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 API_SERVICE = ResourceType(
     "apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False

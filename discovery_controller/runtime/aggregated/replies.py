@@ -9,8 +9,9 @@ import orjson
 import structlog
 from aiohttp import WSCloseCode, WSMsgType, web
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.status import StatusError
-from discovery_controller.runtime.objects.resource import Json, Model
+from discovery_controller.runtime.objects.resource import Model
 
 _log = structlog.get_logger()
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 import orjson
 from aiohttp import web
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ControllerError
-from discovery_controller.runtime.objects.resource import Json
 
 _REASONS = {
     400: "BadRequest",

@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.authentication import SETTINGS, FrontProxy
 from discovery_controller.runtime.aggregated.metrics import ServerMetrics
 from discovery_controller.runtime.aggregated.registration import API_SERVICE, secret_of
@@ -19,7 +20,7 @@ from discovery_controller.runtime.client.endpoint import collection_path
 from discovery_controller.runtime.client.typed import Client, caller_of
 from discovery_controller.runtime.errors import ConfigurationError, Conflict, ControllerError
 from discovery_controller.runtime.kinds.core_kinds import ConfigMap, Secret
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 from discovery_controller.runtime.server.certificates import Certificates, Issued
 from discovery_controller.runtime.server.listener import Listener, TlsMaterial
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.audit.event import Event
 from discovery_controller.runtime.kinds.user import User
-from discovery_controller.runtime.objects.resource import Json, Key
+from discovery_controller.runtime.objects.resource import Key
 
 Operation = Literal["create", "update", "delete"]
 

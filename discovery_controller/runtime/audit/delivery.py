@@ -13,10 +13,11 @@ import structlog
 from prometheus_client import Counter
 from pydantic import ValidationError
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.audit.changes import AuditedChange, changes_in, operation_of
 from discovery_controller.runtime.audit.event import Event, ObjectRef
 from discovery_controller.runtime.client.typed import Client
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 CRD = ResourceType(
     "apiextensions.k8s.io",

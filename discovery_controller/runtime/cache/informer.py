@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.reflector import Reflector, Scope
 from discovery_controller.runtime.cache.store import Entry, Store
 from discovery_controller.runtime.client.endpoint import Caller, Write
 from discovery_controller.runtime.errors import ControllerError
 from discovery_controller.runtime.metrics import Metrics
 from discovery_controller.runtime.objects.labels import LabelSelector
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 _log = structlog.get_logger()
 

@@ -13,6 +13,7 @@ from typing import Protocol
 
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.store import Entry, Projection
 from discovery_controller.runtime.client.endpoint import (
     METADATA_ONLY,
@@ -30,7 +31,7 @@ from discovery_controller.runtime.errors import (
     Gone,
     api_error,
 )
-from discovery_controller.runtime.objects.resource import Json, ResourceType
+from discovery_controller.runtime.objects.resource import ResourceType
 
 _log = structlog.get_logger()
 

@@ -9,8 +9,9 @@ from typing import Any, Generic
 
 import orjson
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import InvalidObject
-from discovery_controller.runtime.objects.resource import Json, Key, ObjectT, key_of
+from discovery_controller.runtime.objects.resource import Key, ObjectT, key_of
 
 
 def _log() -> Any:

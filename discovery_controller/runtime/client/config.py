@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.objects.resource import Json
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import orjson
 
 from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.text import decode_text
 from discovery_controller.runtime.client.config import ClusterConfig, Material
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.objects.resource import Json
 
 _REREAD_SECONDS = 60.0
 _PLUGIN_TIMEOUT_SECONDS = 30.0

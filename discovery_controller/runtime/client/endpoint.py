@@ -9,9 +9,10 @@ from urllib.parse import quote
 
 import orjson
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.transport import JSON, Fence, Params, Request, Transport
 from discovery_controller.runtime.errors import ConnectionFailed, Gone, NotFound
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType, key_of
+from discovery_controller.runtime.objects.resource import Key, ResourceType, key_of
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 METADATA_ONLY = _METADATA.format("")

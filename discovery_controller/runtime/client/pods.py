@@ -8,11 +8,12 @@ from typing import TypeVar
 
 import orjson
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.endpoint import Caller, Endpoint, object_path
 from discovery_controller.runtime.client.streams import V4, V5, RemoteProcess, Tunnel
 from discovery_controller.runtime.client.transport import Params
 from discovery_controller.runtime.errors import ApiError, EvictionBlocked
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 POD = ResourceType("", "v1", "Pod", "pods")
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import orjson
 from pydantic import BaseModel
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.config import ClusterConfig
 from discovery_controller.runtime.client.endpoint import (
     Caller,
@@ -22,7 +23,6 @@ from discovery_controller.runtime.client.transport import JSON, Params, Transpor
 from discovery_controller.runtime.errors import ConfigurationError, NotFound
 from discovery_controller.runtime.kinds.scale import Scale, scale_of
 from discovery_controller.runtime.objects.resource import (
-    Json,
     Key,
     Object,
     ObjectT,

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.endpoint import Endpoint
 from discovery_controller.runtime.controller.backoff import TokenBuckets
 from discovery_controller.runtime.controller.conditions import truncated
 from discovery_controller.runtime.errors import ControllerError, NotFound
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 _log = structlog.get_logger()
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import orjson
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.store import Entry, Projection
 from discovery_controller.runtime.client.endpoint import Endpoint
 from discovery_controller.runtime.errors import Conflict
-from discovery_controller.runtime.objects.resource import Json, Object, Status
+from discovery_controller.runtime.objects.resource import Object, Status
 
 _ATTEMPTS = 4
 REMOVE: Any = object()

@@ -3,9 +3,10 @@
 import re
 from difflib import get_close_matches
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions, ScaleSubresource
 from discovery_controller.runtime.crd.schema import KEEP_UNKNOWN, CrdError, structural_schema
-from discovery_controller.runtime.objects.resource import Json, Object
+from discovery_controller.runtime.objects.resource import Object
 
 _DOT_PATH = re.compile(r"(\.[A-Za-z_][A-Za-z0-9_-]*)+")
 _ALTERNATIVES = (

@@ -8,7 +8,7 @@ from pydantic import GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
-from discovery_controller.runtime.objects.resource import Json
+from discovery_controller.formats.json_types import Json
 
 
 @dataclass(frozen=True, slots=True)

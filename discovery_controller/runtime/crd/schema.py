@@ -13,9 +13,9 @@ from pydantic.errors import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticSerializationError, core_schema
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.field_docs import field_docs
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.objects.resource import Json
 
 KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 _RULES = "x-kubernetes-validations"

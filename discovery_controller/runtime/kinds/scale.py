@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from discovery_controller.runtime.objects.resource import Json
+from discovery_controller.formats.json_types import Json
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -17,6 +17,7 @@ from typing import Protocol
 import orjson
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.endpoint import collection_path, decode_answer, object_path
 from discovery_controller.runtime.client.transport import Request, Transport
 from discovery_controller.runtime.controller.events import micro_time
@@ -28,7 +29,7 @@ from discovery_controller.runtime.errors import (
     NotFound,
 )
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.objects.resource import Json, Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 _log = structlog.get_logger()
 

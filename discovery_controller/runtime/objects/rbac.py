@@ -3,12 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from discovery_controller.runtime.objects.resource import (
-    Json,
-    Object,
-    ResourceType,
-    resource_type_of,
-)
+from discovery_controller.formats.json_types import Json
+from discovery_controller.runtime.objects.resource import Object, ResourceType, resource_type_of
 
 READ_VERBS = ("get", "list", "watch")
 

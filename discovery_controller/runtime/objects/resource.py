@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError, InvalidObject
-
-Json = dict[str, Any]
 
 
 class Key(NamedTuple):

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from discovery_controller.api import Discovery
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime import Client, ClusterConfig
 from discovery_controller.testing import ControlPlane
 from e2e.discovery.tenant import Tenant
 from e2e.harness import cluster as shipped
 from e2e.harness.controller import ControllerProcess
-from hack.bench.discovery.graphs import Json
 from hack.bench.discovery.registry import Catalogs, catalogs
 from hack.bench.harness import Bench, BenchError
 from hack.bench.peers import CACHED_BYTECODE
