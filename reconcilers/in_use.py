@@ -33,7 +33,7 @@ _LOOK_AGAIN = timedelta(minutes=1)
 _WHOLE = Projection()
 
 
-class _Component(Object, api_version=DELIVERY_API_VERSION, kind="Component"):
+class _HeldComponent(Object, api_version=DELIVERY_API_VERSION, kind="Component"):
     """Metadata alone, so that a spec which we cannot read does not strand a finalizer."""
 
 
@@ -45,7 +45,7 @@ def protect_components(
     The kind must also be in `COMPONENT_REFERRERS`.
     """
 
-    async def reconcile(component: _Component, ctx: Context[Any]) -> Result:
+    async def reconcile(component: _HeldComponent, ctx: Context[Any]) -> Result:
         kind = by_component.kind.resource_type.kind
         users = [f"{kind} {key}" for key in sorted(ctx.cache.keys(by_component, component.key))]
         if users and not component.terminating:
@@ -65,13 +65,13 @@ def protect_components(
     def named_components(referrer: ObjectT) -> list[Key]:
         return cast(list[Key], list(by_component.values(referrer)))
 
-    def protection(component: _Component) -> object:
+    def protection(component: _HeldComponent) -> object:
         return IN_USE in component.metadata.finalizers, component.terminating
 
     name = f"in-use-by-{by_component.kind.resource_type.kind.lower()}"
     manager.needs(*(referrer.permission for referrer in COMPONENT_REFERRERS))
     manager.add(
-        Controller.for_(_Component, when=changed(protection), name=name, sharded=False)
+        Controller.for_(_HeldComponent, when=changed(protection), name=name, sharded=False)
         .watches(
             by_component.kind,
             enqueue=named_components,
@@ -79,6 +79,6 @@ def protect_components(
             projection=projection,
         )
         .indexed(by_component)
-        .needs(_Component, "patch")
+        .needs(_HeldComponent, "patch")
         .build(reconcile, workers=4, backoff=BACKOFF, report=None, include_terminating=True)
     )

@@ -13,7 +13,7 @@ from discovery_controller.catalogs.sources import read_sources
 from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.ocm.config import OcmConfig, parse_config
 from discovery_controller.ocm.errors import ConfigError, OcmError
-from discovery_controller.ocm.repository import Catalog, Fetched
+from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository_spec import parse_repository_spec
 from discovery_controller.ocm.signing.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.runtime import (
@@ -66,7 +66,7 @@ class Catalogs:
 
     async def open(
         self, client: Client, repository_spec: Json, entries: Sequence[ConfigRef], namespace: str
-    ) -> Catalog:
+    ) -> OcmCatalog:
         """Raises `GetConfigurationFailed` or `GetRepositoryFailed`. No registry is contacted."""
         config = await self._load(client, entries, namespace)
         try:
@@ -75,7 +75,7 @@ class Catalogs:
         except OcmError as error:
             raise ReconcileError("GetRepositoryFailed", str(error)) from error
 
-    async def open_component(self, client: Client, resolved: ResolvedComponent) -> Catalog:
+    async def open_component(self, client: Client, resolved: ResolvedComponent) -> OcmCatalog:
         """The Catalog of a Component's graph, with the configuration that it propagates."""
         component = resolved.component
         entries = inheritance.propagated(component.status)
@@ -99,7 +99,7 @@ class Catalogs:
             self._digests.popitem(last=False)
         return digest
 
-    async def cached_root_differs(self, catalog: Catalog, resolved: ResolvedComponent) -> bool:
+    async def cached_root_differs(self, catalog: OcmCatalog, resolved: ResolvedComponent) -> bool:
         """Whether the Component has seen a push that our cache has not. Ask after a walk.
 
         It may read with other credentials, or in another process. Publishing the old graph under

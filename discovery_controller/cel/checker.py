@@ -113,9 +113,9 @@ class _Checker:
             case syntax.Has():
                 self._select(node.select)
                 kind = BOOL
-            case syntax.Index():
+            case syntax.Subscript():
                 kind = self._index(node)
-            case syntax.Call():
+            case syntax.FunctionCall():
                 kind = self._call(node)
             case syntax.Logic():
                 for term in node.terms:
@@ -163,7 +163,7 @@ class _Checker:
             raise CompileError(f"a value of type {self._brief(operand)} has no fields", node.at)
         return optional_of(field) if optional else field
 
-    def _index(self, node: syntax.Index) -> Type:
+    def _index(self, node: syntax.Subscript) -> Type:
         given = [self.check(node.operand), self.check(node.index)]
         if given[1] in (NULL, BYTES, TYPE) and self._is_constant(node.index):
             raise CompileError(f"cannot index by a value of type {given[1]}", node.index.start)
@@ -180,7 +180,7 @@ class _Checker:
         type_name = syntax.resolve_global(node, TYPES_BY_NAME, self._locals)
         return type_name is not None or isinstance(node, syntax.Literal)
 
-    def _call(self, node: syntax.Call) -> Type:
+    def _call(self, node: syntax.FunctionCall) -> Type:
         name, arguments, member = syntax.resolve_call(node, self._functions)
         if name not in self._functions:
             raise self._unknown_function(node)
@@ -213,7 +213,7 @@ class _Checker:
             check_format(node, lambda part: self._inference.resolve(self._found[part]))
         return result
 
-    def _unknown_function(self, node: syntax.Call) -> CompileError:
+    def _unknown_function(self, node: syntax.FunctionCall) -> CompileError:
         name = node.function
         known = [*self._functions, *macros.USAGE]
         prefix = syntax.dotted_name(node.arguments[0]) if node.member else None

@@ -99,9 +99,9 @@ class Compiler:
                 return self._constant(node.value)
             case syntax.Name():
                 return self._name(node) or _unbound(node)
-            case syntax.Select() | syntax.Index() | syntax.Has():
+            case syntax.Select() | syntax.Subscript() | syntax.Has():
                 return self._name(node) or self._path(node)
-            case syntax.Call():
+            case syntax.FunctionCall():
                 return self._call(node)
             case syntax.Logic():
                 return self._logic(node)
@@ -183,11 +183,11 @@ class Compiler:
             self._inputs[name] = self._new_slot()
         return self._variable(self._inputs[name])
 
-    def _path(self, whole: syntax.Select | syntax.Index | syntax.Has) -> Code:
+    def _path(self, whole: syntax.Select | syntax.Subscript | syntax.Has) -> Code:
         node: Node = whole.select if isinstance(whole, syntax.Has) else whole
         steps = []
         base = None
-        while base is None and isinstance(node, syntax.Select | syntax.Index):
+        while base is None and isinstance(node, syntax.Select | syntax.Subscript):
             self._weight += _STEP
             if isinstance(node, syntax.Select):
                 self._weight += len(node.name) * COMPARED_CHARACTER
@@ -206,7 +206,7 @@ class Compiler:
             return access.presence(base, steps)
         return access.path(base, self._slots.get(base), steps)
 
-    def _call(self, node: syntax.Call) -> Code:
+    def _call(self, node: syntax.FunctionCall) -> Code:
         name, arguments, member = syntax.resolve_call(node, self._functions)
         if member and name in ("or", "orValue") and len(arguments) == 2:
             self._weight += _STEP

@@ -3,12 +3,12 @@
 from discovery_controller.cel.errors import CompileError
 from discovery_controller.cel.syntax import (
     Bind,
-    Call,
-    Entry,
+    FunctionCall,
     Has,
     ListLiteral,
     Literal,
     Loop,
+    MapEntry,
     MapLiteral,
     Name,
     Node,
@@ -31,7 +31,7 @@ USAGE = {
 }
 
 
-def expand(call: Call) -> Node:
+def expand(call: FunctionCall) -> Node:
     at, macro = call.at, call.function
     if not call.member:
         match macro, call.arguments:
@@ -67,7 +67,7 @@ def _variable(macro: str, node: Node) -> str:
     return node.name
 
 
-def _extreme(at: int, function: str, arguments: list[Node]) -> Call:
+def _extreme(at: int, function: str, arguments: list[Node]) -> FunctionCall:
     numbers = arguments
     if len(arguments) == 1 and isinstance(arguments[0], ListLiteral):
         numbers = [entry.value for entry in arguments[0].entries]
@@ -79,5 +79,5 @@ def _extreme(at: int, function: str, arguments: list[Node]) -> Call:
         ):
             raise CompileError(f"{function}() takes numbers, or one list of them", node.start)
     if len(arguments) > 2:
-        arguments = [ListLiteral(at, [Entry(node, optional=False) for node in arguments])]
-    return Call(at, function, arguments)
+        arguments = [ListLiteral(at, [MapEntry(node, optional=False) for node in arguments])]
+    return FunctionCall(at, function, arguments)

@@ -21,17 +21,17 @@ from discovery_controller.cel.errors import CompileError, shorten
 from discovery_controller.cel.literals import literal_value
 from discovery_controller.cel.meter import Tally
 from discovery_controller.cel.syntax import (
-    Call,
     Conditional,
-    Entry,
-    Index,
+    FunctionCall,
     ListLiteral,
     Literal,
     Logic,
+    MapEntry,
     MapLiteral,
     Name,
     Node,
     Select,
+    Subscript,
 )
 from discovery_controller.cel.values import INT_MIN
 
@@ -139,13 +139,13 @@ def _unreserved(token: Token) -> str:
 
 def _call(parts: _Parts, name: Any, receiver: list[Node]) -> Node:
     arguments = receiver + (parts[-2] if isinstance(parts[-2], list) else [])
-    call = Call(name.start_pos, str(name), arguments, member=bool(receiver))
+    call = FunctionCall(name.start_pos, str(name), arguments, member=bool(receiver))
     return _spanning(macros.expand(call), parts, arguments)
 
 
 def _binary(parts: _Parts) -> Any:
     (left, operator), right = parts
-    call = Call(operator.start_pos, str(operator), [left, right])
+    call = FunctionCall(operator.start_pos, str(operator), [left, right])
     return _spanning(call, [left, right], call.arguments)
 
 
@@ -175,16 +175,18 @@ class _Builder:
         operator, operand = parts
         if not operand.parenthesised:
             match operand:
-                case Call(function=function, arguments=[inner]) if function == operator:
+                case FunctionCall(function=function, arguments=[inner]) if function == operator:
                     # cel-go drops a doubled sign without looking at the operand's type.
                     return inner
-                case Call(function="!" | "-", arguments=[_]):
+                case FunctionCall(function="!" | "-", arguments=[_]):
                     raise CompileError("syntax error: ! and - need parentheses to mix", operand.at)
                 case Literal(value=number) if operator == "-" and type(number) in (int, float):
                     if type(number) is int and number == INT_MIN:
                         raise CompileError(f"the number {-number} is out of range", operand.at)
                     return _spanning(Literal(operator.start_pos, -number), parts)
-        return _spanning(Call(operator.start_pos, str(operator), [operand]), parts, [operand])
+        return _spanning(
+            FunctionCall(operator.start_pos, str(operator), [operand]), parts, [operand]
+        )
 
     def member_dot(self, parts: _Parts) -> Node:
         name = parts[-1]
@@ -195,7 +197,7 @@ class _Builder:
         return _call(parts, parts[2], parts[:1])
 
     def member_index(self, parts: _Parts) -> Node:
-        index = Index(parts[1].start_pos, parts[0], parts[-2], optional=len(parts) == 5)
+        index = Subscript(parts[1].start_pos, parts[0], parts[-2], optional=len(parts) == 5)
         return _spanning(index, parts, [index.operand, index.index])
 
     def member_object(self, parts: _Parts) -> NoReturn:
@@ -222,19 +224,19 @@ class _Builder:
         inner.parenthesised = True
         return _spanning(inner, parts)
 
-    def element(self, parts: _Parts) -> Entry:
-        return Entry(parts[-1], optional=len(parts) == 2)
+    def element(self, parts: _Parts) -> MapEntry:
+        return MapEntry(parts[-1], optional=len(parts) == 2)
 
-    def entry(self, parts: _Parts) -> Entry:
-        return Entry(parts[-1], optional=len(parts) == 4, key=parts[-3])
+    def entry(self, parts: _Parts) -> MapEntry:
+        return MapEntry(parts[-1], optional=len(parts) == 4, key=parts[-3])
 
     def list_lit(self, parts: _Parts) -> Node:
-        entries = [part for part in parts if isinstance(part, Entry)]
+        entries = [part for part in parts if isinstance(part, MapEntry)]
         values = [entry.value for entry in entries]
         return _spanning(ListLiteral(parts[0].start_pos, entries), parts, values)
 
     def map_lit(self, parts: _Parts) -> Node:
-        entries = [part for part in parts if isinstance(part, Entry)]
+        entries = [part for part in parts if isinstance(part, MapEntry)]
         children = [node for entry in entries for node in (entry.key, entry.value) if node]
         return _spanning(MapLiteral(parts[0].start_pos, entries), parts, children)
 

@@ -38,7 +38,7 @@ class Select(Node):
 
 
 @dataclass(slots=True, eq=False)
-class Index(Node):
+class Subscript(Node):
     operand: Node
     index: Node
     optional: bool
@@ -50,7 +50,7 @@ class Has(Node):
 
 
 @dataclass(slots=True, eq=False)
-class Call(Node):
+class FunctionCall(Node):
     function: str
     arguments: list[Node]
     member: bool = False  # the first argument stands before the dot
@@ -72,7 +72,7 @@ class Conditional(Node):
 
 
 @dataclass(slots=True)
-class Entry:
+class MapEntry:
     value: Node
     optional: bool
     key: Node | None = None
@@ -80,12 +80,12 @@ class Entry:
 
 @dataclass(slots=True, eq=False)
 class ListLiteral(Node):
-    entries: list[Entry]
+    entries: list[MapEntry]
 
 
 @dataclass(slots=True, eq=False)
 class MapLiteral(Node):
-    entries: list[Entry]
+    entries: list[MapEntry]
 
 
 @dataclass(slots=True, eq=False)
@@ -119,7 +119,7 @@ def dotted_name(node: Node) -> str | None:
     return ".".join([node.name, *reversed(parts)]) if isinstance(node, Name) else None
 
 
-def resolve_call(call: Call, functions: Container[str]) -> tuple[str, list[Node], bool]:
+def resolve_call(call: FunctionCall, functions: Container[str]) -> tuple[str, list[Node], bool]:
     """The function's name, its arguments and whether it is a member: `math.abs(x)` is not."""
     if call.member and (prefix := dotted_name(call.arguments[0])):
         name = f"{prefix.removeprefix('.')}.{call.function}"

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.apply.rollout import Rollout
 from discovery_controller.lifecycle.cluster.reader import Cluster, Gate
-from discovery_controller.lifecycle.cluster.writer import Writer
+from discovery_controller.lifecycle.cluster.writer import ClusterWriter
 from discovery_controller.lifecycle.delete.removal import Refused, Removal
 from discovery_controller.lifecycle.identity import Identity
 from discovery_controller.lifecycle.inventory import LEAVING, Inventory, Phase
@@ -94,5 +94,5 @@ class Lifecycle:
         self, client: Client, inventory: Inventory, options: Options, warn: Warn
     ) -> Workspace:
         cluster = Cluster(client, self._gate)
-        writer = Writer(cluster, self._owner, create_namespaces=options.create_namespaces)
+        writer = ClusterWriter(cluster, self._owner, create_namespaces=options.create_namespaces)
         return Workspace(cluster, writer, inventory, self._owner, options, warn)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from discovery_controller.lifecycle.cluster.reader import Cluster
-from discovery_controller.lifecycle.cluster.writer import Writer
+from discovery_controller.lifecycle.cluster.writer import ClusterWriter
 from discovery_controller.lifecycle.inventory import Inventory
 from discovery_controller.lifecycle.options import Options
 from discovery_controller.lifecycle.ownership import Owner
@@ -17,7 +17,7 @@ FAILURES_TO_GIVE_UP = 10
 @dataclass(slots=True)
 class Workspace:
     cluster: Cluster
-    writer: Writer
+    writer: ClusterWriter
     inventory: Inventory
     owner: Owner
     options: Options

@@ -14,7 +14,12 @@ from discovery_controller.pipeline.errors import (
     PayloadTooLargeError,
     SlowExtractError,
 )
-from discovery_controller.pipeline.expressions.bindings import Lineage, Scope, located, view_of
+from discovery_controller.pipeline.expressions.bindings import (
+    Lineage,
+    VisibleComponents,
+    located,
+    view_of,
+)
 from discovery_controller.pipeline.expressions.error_location import find_culprit
 from discovery_controller.pipeline.expressions.programs import Place, Programs
 from discovery_controller.pipeline.results import Payload, Selected, Selection
@@ -93,7 +98,7 @@ class _Records:
                     bindings["resource"] = resource
                     yield self._record(selected, bindings, scope)
 
-    def _bind(self, selected: Selected) -> tuple[dict[str, Any], Scope]:
+    def _bind(self, selected: Selected) -> tuple[dict[str, Any], VisibleComponents]:
         bindings = {"component": _view(selected, self._work)["component"]}
         try:
             if "referencePath" in self._used:
@@ -102,9 +107,11 @@ class _Records:
             raise ExtractError(f"extract: {error.message} {located(selected.id)}") from None
         if "parents" in self._used:
             bindings["parents"] = self._lineage.parents(selected.id)
-        return bindings, Scope(self._selection.graph, [selected], self._work)
+        return bindings, VisibleComponents(self._selection.graph, [selected], self._work)
 
-    def _record(self, selected: Selected, bindings: dict[str, Any], scope: Scope) -> Json:
+    def _record(
+        self, selected: Selected, bindings: dict[str, Any], scope: VisibleComponents
+    ) -> Json:
         self._work.step(_UNITS_PER_FIELD * len(self._fields))
         budget = self._work.budget
         record: Json = {}
@@ -133,7 +140,7 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
     if not selection.components:
         return []
     views = [_view(selected, work) for selected in selection.components]
-    scope = Scope(selection.graph, selection.components, work)
+    scope = VisibleComponents(selection.graph, selection.components, work)
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)
     except CelError as error:

@@ -12,7 +12,7 @@ from discovery_controller.pipeline.extract import CelExtractor
 from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.resolve import GraphResolver
-from discovery_controller.pipeline.scheduler import Workers
+from discovery_controller.pipeline.scheduler import Scheduler
 from discovery_controller.pipeline.select import CelSelector
 from discovery_controller.pipeline.writers import ReturnOnly
 
@@ -21,7 +21,7 @@ def default_pipeline(
     *, metrics: CollectorRegistry | None = None, budget: int = DEFAULT_BUDGET
 ) -> Pipeline:
     """The built-in stages. `budget` is the CEL cost that one query may have in all."""
-    workers = Workers(budget=budget)
+    workers = Scheduler(budget=budget)
     programs = Programs()
     stages = GraphResolver(), CelSelector(programs), CelExtractor(programs), ReturnOnly()
     return Pipeline(*stages, workers, PipelineMetrics(metrics, workers))

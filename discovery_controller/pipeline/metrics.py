@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from discovery_controller.pipeline.scheduler import Workers
+from discovery_controller.pipeline.scheduler import Scheduler
 
 _PREFIX = "discovery_controller_pipeline"
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
@@ -10,7 +10,7 @@ _STAGES = ("compile", "resolve", "select", "extract", "write")
 
 
 class PipelineMetrics:
-    def __init__(self, registry: CollectorRegistry | None, workers: Workers) -> None:
+    def __init__(self, registry: CollectorRegistry | None, workers: Scheduler) -> None:
         duration = Histogram(
             f"{_PREFIX}_stage_duration_seconds",
             "Time from the start of a stage to its end or its failure.",

@@ -20,7 +20,7 @@ from discovery_controller.pipeline.errors import (
 from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome, Selection
-from discovery_controller.pipeline.scheduler import Work, Workers
+from discovery_controller.pipeline.scheduler import Scheduler, Work
 from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
 from discovery_controller.pipeline.writers import OneAfterOther
 from discovery_controller.runtime.errors import drop_tracebacks
@@ -41,9 +41,9 @@ class Pipeline:
     selector: Selector
     extractor: Extractor
     writer: Writer
-    _workers: Workers = field(default_factory=Workers, repr=False)
+    _workers: Scheduler = field(default_factory=Scheduler, repr=False)
     _metrics: PipelineMetrics = field(
-        default_factory=lambda: PipelineMetrics(None, Workers()), repr=False
+        default_factory=lambda: PipelineMetrics(None, Scheduler()), repr=False
     )
 
     def writing_to(self, writer: Writer) -> Self:

@@ -67,7 +67,7 @@ class _Class:
     slots: FairSlots
 
 
-class Workers:
+class Scheduler:
     """One process's CPU for queries, shared fairly among tenants."""
 
     def __init__(self, *, budget: int = DEFAULT_BUDGET) -> None:

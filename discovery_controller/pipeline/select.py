@@ -11,7 +11,7 @@ from discovery_controller.ocm.descriptor.model import ComponentId, identity_of, 
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.errors import SelectorError, SlowSelectorError
 from discovery_controller.pipeline.expressions.bindings import (
-    Scope,
+    VisibleComponents,
     located,
     reference_identity,
     view_of,
@@ -96,7 +96,7 @@ class _Filter:
             references = selected.descriptor.references
             if not references:
                 continue
-            scope = Scope(graph, [selected], self._work)
+            scope = VisibleComponents(graph, [selected], self._work)
             elements = self._component(selected)["componentReferences"]
             for reference, element in zip(references, elements, strict=True):
                 if self._keeps(element, reference_identity(reference), selected.id, scope):
@@ -108,14 +108,17 @@ class _Filter:
             each
             for each in components
             if self._keeps(
-                self._component(each), each.id._asdict(), each.id, Scope(graph, [each], self._work)
+                self._component(each),
+                each.id._asdict(),
+                each.id,
+                VisibleComponents(graph, [each], self._work),
             )
         ]
 
     def resources(self, graph: Graph, components: Sequence[Selected]) -> list[Selected]:
         left = []
         for selected in components:
-            scope = Scope(graph, [selected], self._work)
+            scope = VisibleComponents(graph, [selected], self._work)
             resources = self._component(selected)["resources"] or ()
             kept = [
                 index
@@ -134,7 +137,7 @@ class _Filter:
         return component
 
     def _keeps(
-        self, element: Json, identity: dict[str, str], owner: ComponentId, scope: Scope
+        self, element: Json, identity: dict[str, str], owner: ComponentId, scope: VisibleComponents
     ) -> bool:
         labels = labels_of(element) if self._needs_labels else {}
         self._work.step(_UNITS_PER_ELEMENT + len(labels) + len(identity))

@@ -16,7 +16,7 @@ from discovery_controller.api import Query
 from discovery_controller.catalogs import Catalogs, ResolvedComponent
 from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.ocm.repository import Catalog
+from discovery_controller.ocm.repository import OcmCatalog
 from discovery_controller.pipeline import Graph, PayloadLimit, Request
 from discovery_controller.pipeline.encoded import EncodedResult, encode_result
 from discovery_controller.runtime.aggregated import StatusError
@@ -34,7 +34,7 @@ _LIMIT = PayloadLimit(MAX_REPLY_BYTES)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Question:
     resolved: ResolvedComponent
-    catalog: Catalog
+    catalog: OcmCatalog
     query: Query
     name: str = ""
     """The Discovery's, if the query has one."""

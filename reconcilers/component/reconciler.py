@@ -13,7 +13,7 @@ from discovery_controller.api import (
 from discovery_controller.catalogs import Catalogs
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.repository import Catalog, Fetched
+from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository_spec import parse_repository_spec
 from discovery_controller.ocm.signing.verify import verify_signature
 from discovery_controller.runtime import (
@@ -99,7 +99,7 @@ def _ready_repository(cache: Cache, key: Key) -> Repository:
     return repository
 
 
-async def _choose(spec: ComponentSpec, catalog: Catalog) -> str | None:
+async def _choose(spec: ComponentSpec, catalog: OcmCatalog) -> str | None:
     if versions.is_pinned(spec):
         return spec.semver
     try:

@@ -12,7 +12,7 @@ from discovery_controller.lifecycle.errors import shown
 from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE
 from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import DigestError
-from discovery_controller.ocm.repository import Catalog, Fetched
+from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.signing.digest import V3, V4ALPHA1, hash_bytes
 from discovery_controller.ocm.signing.digest_legacy import matches_digest
 from discovery_controller.runtime import Json
@@ -48,7 +48,7 @@ class Located:
 
 async def locate(
     catalogs: Catalogs,
-    catalog: Catalog,
+    catalog: OcmCatalog,
     resolved: ResolvedComponent,
     source: OcmSource,
     not_before: float,

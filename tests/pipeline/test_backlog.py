@@ -8,7 +8,7 @@ import pytest
 
 from discovery_controller.pipeline import ExtractError, Payload, default_pipeline
 from discovery_controller.pipeline.backlog import PLACES, PLACES_PER_TENANT, SMALL_BYTES, Backlog
-from discovery_controller.pipeline.scheduler import Workers
+from discovery_controller.pipeline.scheduler import Scheduler
 from tests.garbage import Large, no_collections
 from tests.pipeline.catalogs import MemoryCatalog, chain, request_for, until
 
@@ -143,7 +143,7 @@ async def test_a_job_that_fails_is_freed_with_its_error():
 
     async def run():
         try:
-            await Workers().run("team", fail)
+            await Scheduler().run("team", fail)
         except ValueError as error:
             return error.args, len(alive)
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from discovery_controller.pipeline import default_pipeline
-from discovery_controller.pipeline.scheduler import Workers
+from discovery_controller.pipeline.scheduler import Scheduler
 from tests.pipeline.catalogs import MemoryCatalog, fan, request_for, until
 
 # Each evaluation stays under its own limit, so only the query's budget ends it.
@@ -53,7 +53,7 @@ async def test_a_small_query_finishes_while_others_burn_their_budget(tenant):
 
 
 async def test_a_middling_job_passes_any_number_of_endless_ones_of_its_tenant():
-    workers, progress = Workers(), Counter()
+    workers, progress = Scheduler(), Counter()
     tasks = [asyncio.create_task(workers.run("a", endless(progress, "a"))) for _ in range(10)]
 
     def middling(work):
@@ -67,7 +67,7 @@ async def test_a_middling_job_passes_any_number_of_endless_ones_of_its_tenant():
 
 
 async def test_tenants_share_the_cpu_equally_however_many_jobs_each_has():
-    workers, progress = Workers(), Counter()
+    workers, progress = Scheduler(), Counter()
     tenants = ["many"] * 5 + ["one"]
     tasks = [asyncio.create_task(workers.run(each, endless(progress, each))) for each in tenants]
     await until(lambda: progress["one"] > 100)
@@ -80,7 +80,7 @@ async def test_tenants_share_the_cpu_equally_however_many_jobs_each_has():
 
 
 async def test_a_tenant_holds_few_threads_and_every_job_still_gets_its_answer():
-    workers, running = Workers(), []
+    workers, running = Scheduler(), []
 
     def job(number):
         def function(work):
@@ -99,7 +99,7 @@ async def test_a_tenant_holds_few_threads_and_every_job_still_gets_its_answer():
 
 
 async def test_a_stage_runs_off_the_loop():
-    workers, released = Workers(), threading.Event()
+    workers, released = Scheduler(), threading.Event()
     blocked = asyncio.create_task(workers.run("a", lambda work: released.wait(60)))
     await until(lambda: query_threads() == 1)
 
@@ -109,7 +109,7 @@ async def test_a_stage_runs_off_the_loop():
 
 
 async def test_cancelling_stops_a_stage_that_catches_every_exception():
-    workers, progress = Workers(), Counter()
+    workers, progress = Scheduler(), Counter()
 
     def stubborn(work):
         while True:
@@ -127,7 +127,7 @@ async def test_cancelling_stops_a_stage_that_catches_every_exception():
 
 
 async def test_jobs_in_a_row_share_threads_which_end_when_idle():
-    workers, used = Workers(), set()
+    workers, used = Scheduler(), set()
     for _ in range(20):
         used.add(await workers.run("a", lambda work: threading.current_thread()))
         await until(lambda: query_threads() == 0)

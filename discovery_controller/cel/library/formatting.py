@@ -164,7 +164,7 @@ def _plain_scalar(value: Value) -> str:
     return str(value)
 
 
-def check_format(call: syntax.Call, type_of: Callable[[syntax.Node], Type]) -> None:
+def check_format(call: syntax.FunctionCall, type_of: Callable[[syntax.Node], Type]) -> None:
     match call.arguments:
         case [syntax.Literal(value=str(template)), syntax.ListLiteral(entries=entries)]:
             try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from discovery_controller.cli.terminal import Paint
-from discovery_controller.ocm.graph.diff import Change, Kind, compare
+from discovery_controller.ocm.graph.diff import Difference, Kind, compare
 from discovery_controller.ocm.graph.resources import ResourceFacts
 from discovery_controller.pipeline import ComponentId, Graph
 
@@ -56,7 +56,7 @@ class DiffView:
             for resource in change.resources:
                 yield from self._resource_lines(resource)
 
-    def _resource_lines(self, change: Change[ResourceFacts]) -> Iterator[str]:
+    def _resource_lines(self, change: Difference[ResourceFacts]) -> Iterator[str]:
         paint, old, latest = self._paint, change.old, change.latest
         name = f"{latest.name}[{latest.extra}]" if latest.extra else latest.name
         line = f"    {self._sign(change)} {paint(name)} {self._versions(change)}"
@@ -68,18 +68,18 @@ class DiffView:
             if old.digest != latest.digest:
                 yield paint(f"        digest {old.digest or 'none'} -> {latest.digest or 'none'}")
 
-    def _sign(self, change: Change[Any]) -> str:
+    def _sign(self, change: Difference[Any]) -> str:
         sign, colour = _SIGNS[change.kind]
         return self._paint(sign, fg=colour, bold=True)
 
-    def _versions(self, change: Change[ComponentId] | Change[ResourceFacts]) -> str:
+    def _versions(self, change: Difference[ComponentId] | Difference[ResourceFacts]) -> str:
         version = self._paint(change.latest.version, fg="cyan")
         if change.old is not None and "version" in change.fields:
             return f"{self._paint(change.old.version, fg='cyan')} -> {version}"
         return f"{version} ({', '.join(change.fields)})" if change.fields else version
 
 
-def _entry(change: Change[ComponentId] | Change[ResourceFacts]) -> dict[str, Any]:
+def _entry(change: Difference[ComponentId] | Difference[ResourceFacts]) -> dict[str, Any]:
     if change.old is None or change.new is None:
         return _side(change.latest)
     return {

@@ -61,7 +61,7 @@ def read_documents(text: str, max_values: int | None) -> list[tuple[Any, int]]:
     _check_directives(text)
     try:
         parser = CParser(text)
-        builder = _Builder(parser, max_values)
+        builder = _ValueBuilder(parser, max_values)
         documents = []
         while (event := parser.get_event()) is not None:
             if type(event) is DocumentStartEvent:
@@ -76,7 +76,7 @@ def read_documents(text: str, max_values: int | None) -> list[tuple[Any, int]]:
     raise failure
 
 
-class _Builder:
+class _ValueBuilder:
     def __init__(self, parser: CParser, max_values: int | None) -> None:
         self._max_values = sys.maxsize if max_values is None else max_values
         self._values_left = self._max_values

@@ -20,7 +20,7 @@ from discovery_controller.lifecycle.ownership import (
 from discovery_controller.runtime import Json
 
 
-class Write(Enum):
+class PlannedWrite(Enum):
     CREATE = auto()
     UPDATE = auto()
     RECREATE = auto()
@@ -61,34 +61,34 @@ class ApplyState:
     now: datetime
 
 
-def write_for(dependent: Dependent, state: ApplyState) -> Write | None:
+def write_for(dependent: Dependent, state: ApplyState) -> PlannedWrite | None:
     identity = dependent.identity
     live = state.live[identity]
     if live is None:
-        return Write.CREATE
+        return PlannedWrite.CREATE
     if is_terminating(live):
         return None
     ours = state.owner.owns(live)
     applied = annotations_of(live).get(DIGEST) if ours else None
     if dependent.digest == ONCE:
-        return None if applied == ONCE else Write.MARK
+        return None if applied == ONCE else PlannedWrite.MARK
     if applied != dependent.digest:
         # Adoption is no change of the manifest, and must not cost what the object holds.
         replaceable = applied is not None and identity.type not in CONTAINERS
         recreate = replaceable and dependent.update_policy == "Recreate"
-        return Write.RECREATE if recreate else Write.UPDATE
+        return PlannedWrite.RECREATE if recreate else PlannedWrite.UPDATE
     due = reapply_time(dependent, state.entries[identity])
     if due is not None and due <= state.now:
-        return Write.UPDATE
+        return PlannedWrite.UPDATE
     version = live["metadata"].get("resourceVersion")
-    return None if version and state.verified.get(identity) == version else Write.REPAIR
+    return None if version and state.verified.get(identity) == version else PlannedWrite.REPAIR
 
 
 def next_writes(
     stage: Sequence[Dependent], state: ApplyState, written: Collection[Identity]
-) -> list[tuple[Dependent, Write]]:
+) -> list[tuple[Dependent, PlannedWrite]]:
     """The writes that may be sent side by side now. `stage` is in the order of its ranks."""
-    writes: list[tuple[Dependent, Write]] = []
+    writes: list[tuple[Dependent, PlannedWrite]] = []
     for dependent in stage:
         if writes and apply_rank(dependent.identity) != apply_rank(writes[0][0].identity):
             break

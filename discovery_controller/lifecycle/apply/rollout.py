@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from discovery_controller.lifecycle.apply.plan import (
     ApplyState,
-    Write,
+    PlannedWrite,
     adoption_refusal,
     next_writes,
     reapply_time,
@@ -168,10 +168,10 @@ class Rollout:
             return held_up("waiting", f"waiting for wave {wave}", awaited + unserved)
         return None
 
-    async def _send(self, writes: list[tuple[Dependent, Write]]) -> list[str | None]:
+    async def _send(self, writes: list[tuple[Dependent, PlannedWrite]]) -> list[str | None]:
         failures = 0
 
-        async def attempt(planned: tuple[Dependent, Write]) -> str | None:
+        async def attempt(planned: tuple[Dependent, PlannedWrite]) -> str | None:
             nonlocal failures
             dependent, write = planned
             if failures >= FAILURES_TO_GIVE_UP:
@@ -191,12 +191,12 @@ class Rollout:
 
         return await side_by_side(attempt, writes)
 
-    async def _write(self, dependent: Dependent, write: Write) -> None:
+    async def _write(self, dependent: Dependent, write: PlannedWrite) -> None:
         identity, writer = dependent.identity, self._workspace.writer
         entry, live = self._entries[identity], self._live[identity]
         if live is None:
             live, entry.phase = await writer.create(dependent), Phase.CREATING
-        elif write is Write.RECREATE:
+        elif write is PlannedWrite.RECREATE:
             assert dependent.served is not None
             await writer.check_creatable(dependent)
             await writer.delete(dependent.served, identity, live)
@@ -206,11 +206,11 @@ class Rollout:
             if self._conflicts[identity] >= CONFLICTS_TO_GIVE_UP:
                 raise DependentError(f"{dependent} is still there after it was deleted")
             return
-        elif write is Write.MARK:
+        elif write is PlannedWrite.MARK:
             live, entry.phase = await writer.mark(dependent, live), Phase.UPDATING
-        elif write is Write.UPDATE or await writer.has_drifted(dependent, live):
+        elif write is PlannedWrite.UPDATE or await writer.has_drifted(dependent, live):
             live, entry.phase = await writer.update(dependent, live), Phase.UPDATING
-            if write is Write.REPAIR:
+            if write is PlannedWrite.REPAIR:
                 self._workspace.warn("DriftRepaired", f"{identity} had been changed by others")
         if live is not self._live[identity]:
             entry.last_applied_at = datetime.now(UTC).replace(microsecond=0)

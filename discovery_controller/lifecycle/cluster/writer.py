@@ -30,7 +30,7 @@ from discovery_controller.runtime.client.typed import caller_of
 _ONLY_IF_ABSENT = "1"
 
 
-class Writer:
+class ClusterWriter:
     def __init__(self, cluster: Cluster, owner: Owner, *, create_namespaces: bool) -> None:
         self._client = cluster.client
         self._gate = cluster.gate

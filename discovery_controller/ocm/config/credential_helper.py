@@ -7,7 +7,7 @@ import time
 
 import orjson
 
-from discovery_controller.ocm.config.credentials import Credentials
+from discovery_controller.ocm.config.credentials import RegistryCredentials
 from discovery_controller.ocm.errors import ConfigError
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -24,9 +24,9 @@ class CredentialHelper:
     def __init__(self, name: str) -> None:
         self._program = f"docker-credential-{name}"
         self._lock = threading.Lock()
-        self._answers: dict[str, tuple[float, Credentials | None]] = {}
+        self._answers: dict[str, tuple[float, RegistryCredentials | None]] = {}
 
-    def get(self, server: str) -> Credentials | None:
+    def get(self, server: str) -> RegistryCredentials | None:
         """Return the stored account, if any, or raise `ConfigError`. Blocks."""
         with self._lock:
             if server not in self._answers or self._answers[server][0] < time.monotonic():
@@ -34,7 +34,7 @@ class CredentialHelper:
                 self._answers[server] = (time.monotonic() + _REMEMBER_SECONDS, credentials)
             return self._answers[server][1]
 
-    def _ask(self, server: str) -> Credentials | None:
+    def _ask(self, server: str) -> RegistryCredentials | None:
         try:
             result = subprocess.run(
                 [self._program, "get"],
@@ -58,9 +58,9 @@ class CredentialHelper:
             answer = None
         match answer:
             case {"Username": "<token>", "Secret": str(token)}:
-                return Credentials(refresh_token=token)
+                return RegistryCredentials(refresh_token=token)
             case {"Username": str(username), "Secret": str(password)}:
-                return Credentials(username, password) or None
+                return RegistryCredentials(username, password) or None
         raise self._error(server, "its answer is not JSON with Username and Secret")
 
     def _error(self, server: str, problem: str) -> ConfigError:

@@ -12,7 +12,7 @@ from discovery_controller.ocm.config.globs import (
     literal_length,
     path_glob,
 )
-from discovery_controller.ocm.config.node import Node
+from discovery_controller.ocm.config.node import ConfigNode
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository_spec import DEFAULT_PORTS, OciSpec, split_authority
 
@@ -30,7 +30,7 @@ _FIELDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Credentials:
+class RegistryCredentials:
     """What one account presents to a registry. Absent fields are empty; none is ever printed."""
 
     username: str = field(default="", repr=False)
@@ -42,7 +42,7 @@ class Credentials:
         return bool(self.username or self.password or self.access_token or self.refresh_token)
 
 
-def read_secret(node: Node) -> str:
+def read_secret(node: ConfigNode) -> str:
     """Read one credential field, without the line end that `echo` or a block scalar leaves."""
     text = node.text().rstrip("\r\n")
     if any(character in text for character in "\r\n\0"):
@@ -58,10 +58,10 @@ class _Identity(NamedTuple):
     path_prefix: str
 
 
-class _Entry(NamedTuple):
+class _MergedConsumer(NamedTuple):
     """What has been said so far about one identity."""
 
-    node: Node
+    node: ConfigNode
     properties: dict[str, str]
     typed: dict[str, str]
 
@@ -70,7 +70,7 @@ class _Entry(NamedTuple):
 class Consumer:
     identity: _Identity
     path_matches: Matcher
-    credentials: Credentials
+    credentials: RegistryCredentials
 
     def serves(self, spec: OciSpec) -> bool:
         host, scheme, port, path, path_prefix = self.identity
@@ -90,15 +90,15 @@ class Consumer:
         return exact, fixed, bool(path), port is not None, bool(scheme)
 
 
-def best_credentials(consumers: tuple[Consumer, ...], spec: OciSpec) -> Credentials | None:
+def best_credentials(consumers: tuple[Consumer, ...], spec: OciSpec) -> RegistryCredentials | None:
     """Choose an exact match, else the most specific one, else the last of equals."""
     serving = [consumer for consumer in reversed(consumers) if consumer.serves(spec)]
     return max(serving, key=lambda c: c.specificity(spec)).credentials if serving else None
 
 
-def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
+def parse_consumers(nodes: Iterable[ConfigNode]) -> tuple[Consumer, ...]:
     """Merge the entries of each registry identity. Those for other kinds of server are skipped."""
-    merged: dict[_Identity, _Entry] = {}
+    merged: dict[_Identity, _MergedConsumer] = {}
     for node in nodes:
         listed = [n for n in (node["identity"], *node["identities"].elements()) if n.value]
         if not listed:
@@ -109,7 +109,7 @@ def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
         properties, typed = _credential_fields(node["credentials"])
         for identity_node, identity in identities:
             # Taken out and put back, so that the order is that of the last mention.
-            entry = merged.pop(identity, _Entry(identity_node, {}, {}))
+            entry = merged.pop(identity, _MergedConsumer(identity_node, {}, {}))
             merged[identity] = entry
             entry.properties.update(properties)
             entry.typed.update(typed)
@@ -123,7 +123,7 @@ def parse_consumers(nodes: Iterable[Node]) -> tuple[Consumer, ...]:
         except GlobError as error:
             raise entry.node["path"].error(str(error)) from None
         consumers.append(
-            Consumer(identity, matcher, Credentials(**(entry.typed or entry.properties)))
+            Consumer(identity, matcher, RegistryCredentials(**(entry.typed or entry.properties)))
         )
     return tuple(consumer for consumer in consumers if consumer.credentials)
 
@@ -133,7 +133,7 @@ def _request_path(spec: OciSpec) -> str:
     return spec.sub_path or spec.path
 
 
-def _identity(node: Node) -> _Identity | None:
+def _identity(node: ConfigNode) -> _Identity | None:
     """Return None for an identity that no request to a registry can match."""
     if node.type_name(*_IDENTITY_TYPES) not in _IDENTITY_TYPES:
         return None
@@ -160,7 +160,7 @@ def _identity(node: Node) -> _Identity | None:
     )
 
 
-def _credential_fields(credentials: Node) -> tuple[dict[str, str], dict[str, str]]:
+def _credential_fields(credentials: ConfigNode) -> tuple[dict[str, str], dict[str, str]]:
     """Return the fields given as properties and those given in the typed form."""
     properties: dict[str, str] = {}
     typed: dict[str, str] = {}
@@ -175,6 +175,6 @@ def _credential_fields(credentials: Node) -> tuple[dict[str, str], dict[str, str
     return properties, typed
 
 
-def _fields(node: Node) -> dict[str, str]:
+def _fields(node: ConfigNode) -> dict[str, str]:
     given = ((ours, node[theirs]) for theirs, ours in _FIELDS.items())
     return {name: read_secret(value) for name, value in given if value.value is not None}

@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from discovery_controller.ocm.config.credential_helper import CredentialHelper, is_helper_name
-from discovery_controller.ocm.config.credentials import MAX_IDENTITIES, Credentials, read_secret
+from discovery_controller.ocm.config.credentials import (
+    MAX_IDENTITIES,
+    RegistryCredentials,
+    read_secret,
+)
 from discovery_controller.ocm.config.globs import has_prefix
-from discovery_controller.ocm.config.node import Node
+from discovery_controller.ocm.config.node import ConfigNode
 from discovery_controller.ocm.errors import ConfigError
 from discovery_controller.ocm.repository_spec import OciSpec
 
@@ -18,7 +22,7 @@ _DOCKER_HUB_SERVER = f"https://{_DOCKER_HUB}/v1/"
 
 class _Login(NamedTuple):
     path: str
-    credentials: Credentials
+    credentials: RegistryCredentials
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +31,7 @@ class DockerConfig:
     helpers: dict[str, CredentialHelper] = field(repr=False)
     store: CredentialHelper | None = field(repr=False)
 
-    def stored_credentials(self, spec: OciSpec) -> Credentials | None:
+    def stored_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Look in `auths`. A key's path only chooses among several accounts on one host."""
         for server in _servers(spec):
             if logins := [login for login in self.logins.get(server, ()) if login.credentials]:
@@ -37,7 +41,7 @@ class DockerConfig:
     def may_run_helper(self, spec: OciSpec) -> bool:
         return self.store is not None or any(server in self.helpers for server in _servers(spec))
 
-    def helper_credentials(self, spec: OciSpec) -> Credentials | None:
+    def helper_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Ask the credential helper for this registry. Blocks while the program runs."""
         for server in _servers(spec):
             if (helper := self.helpers.get(server, self.store)) is None:
@@ -54,7 +58,7 @@ class DockerConfig:
         return None
 
 
-def parse_docker_config(node: Node, *, use_helpers: bool) -> DockerConfig:
+def parse_docker_config(node: ConfigNode, *, use_helpers: bool) -> DockerConfig:
     logins: dict[str, list[_Login]] = {}
     if len(node["auths"].mapping()) > MAX_IDENTITIES:
         raise node["auths"].error(f"is past the limit of {MAX_IDENTITIES:,} registries")
@@ -85,7 +89,7 @@ def _split_key(key: str) -> tuple[str, str]:
     return _DOCKER_HUB if server in _DOCKER_HUB_ALIASES else server, path.strip("/")
 
 
-def _credentials(entry: Node) -> Credentials:
+def _credentials(entry: ConfigNode) -> RegistryCredentials:
     username, password = read_secret(entry["username"]), read_secret(entry["password"])
     # `base64` wraps its output at 76 columns, and some tools leave the padding out.
     if auth := "".join(entry["auth"].text().split()).rstrip("="):
@@ -96,12 +100,12 @@ def _credentials(entry: Node) -> Credentials:
         username, colon, password = pair.rstrip("\r\n\0").partition(":")
         if not colon:
             raise entry["auth"].error("must be the base64 of USER:PASSWORD")
-    return Credentials(
+    return RegistryCredentials(
         username, password, read_secret(entry["registrytoken"]), read_secret(entry["identitytoken"])
     )
 
 
-def _helper(node: Node) -> CredentialHelper:
+def _helper(node: ConfigNode) -> CredentialHelper:
     if not is_helper_name(node.text()):
         raise node.error("must be what follows 'docker-credential-' in the name of a program")
     return CredentialHelper(node.text())

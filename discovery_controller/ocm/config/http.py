@@ -9,7 +9,7 @@ from typing import Any
 
 from discovery_controller.formats.duration import parse_duration
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.ocm.config.node import Node
+from discovery_controller.ocm.config.node import ConfigNode
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository_spec import split_authority
 
@@ -46,7 +46,7 @@ class HttpConfig:
         return self.hosts.get((host, port)) or self.hosts.get((host, None)) or self.default
 
 
-def parse_http(entries: Iterable[Node]) -> HttpConfig:
+def parse_http(entries: Iterable[ConfigNode]) -> HttpConfig:
     """Later entries override earlier ones field by field, and a host's entry as a whole."""
     common: dict[str, Any] = {}
     hosts: dict[tuple[str, int | None], dict[str, Any]] = {}
@@ -67,7 +67,7 @@ def _settings(overrides: dict[str, Any]) -> HttpSettings:
     return replace(settings, max_wait=max(settings.min_wait, settings.max_wait))
 
 
-def _host_key(key: str, node: Node) -> tuple[str, int | None]:
+def _host_key(key: str, node: ConfigNode) -> tuple[str, int | None]:
     bare_ipv6 = key.count(":") > 1 and not key.startswith("[")
     try:
         return split_authority(f"[{key}]" if bare_ipv6 else key)
@@ -75,7 +75,7 @@ def _host_key(key: str, node: Node) -> tuple[str, int | None]:
         raise node.error("must have host or host:port as its key") from None
 
 
-def _overrides(node: Node) -> dict[str, Any]:
+def _overrides(node: ConfigNode) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for theirs, ours in _TIMEOUTS.items():
         if node[theirs].value is not None:
@@ -95,13 +95,13 @@ def _overrides(node: Node) -> dict[str, Any]:
     return fields
 
 
-def _length(node: Node) -> float:
+def _length(node: ConfigNode) -> float:
     if (seconds := _seconds(node)) < 0:
         raise node.error("must not be negative")
     return seconds
 
 
-def _seconds(node: Node) -> float:
+def _seconds(node: ConfigNode) -> float:
     if type(node.value) in (int, float):
         # Go reads a number as nanoseconds, but whoever writes `timeout: 30` does not mean that.
         if 0 < node.value < 10**6:

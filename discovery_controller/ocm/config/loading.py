@@ -13,7 +13,7 @@ from discovery_controller.ocm.config.credentials import parse_consumers
 from discovery_controller.ocm.config.docker import DockerConfig, parse_docker_config
 from discovery_controller.ocm.config.http import parse_http
 from discovery_controller.ocm.config.model import OcmConfig
-from discovery_controller.ocm.config.node import MAX_CONFIG_BYTES, Node, read_nodes
+from discovery_controller.ocm.config.node import MAX_CONFIG_BYTES, ConfigNode, read_nodes
 from discovery_controller.ocm.config.resolvers import parse_resolvers
 from discovery_controller.ocm.errors import ConfigError
 
@@ -63,7 +63,7 @@ def load_user_config(path: str | os.PathLike[str] | None = None) -> OcmConfig:
 class _Loader:
     def __init__(self, allow_local_paths: bool) -> None:
         self._allow_local_paths = allow_local_paths
-        self._entries: defaultdict[str, list[Node]] = defaultdict(list)
+        self._entries: defaultdict[str, list[ConfigNode]] = defaultdict(list)
         self._docker_configs: list[DockerConfig] = []
 
     def add(self, source: ConfigSource, *, local: bool = False) -> None:
@@ -101,10 +101,10 @@ class _Loader:
             parse_http(self._entries[_HTTP]),
         )
 
-    def _listed(self, entry_type: str, name: str) -> list[Node]:
+    def _listed(self, entry_type: str, name: str) -> list[ConfigNode]:
         return [node for entry in self._entries[entry_type] for node in entry[name].elements()]
 
-    def _add_credential_repository(self, node: Node) -> None:
+    def _add_credential_repository(self, node: ConfigNode) -> None:
         if node.type_name() != "DockerConfig":
             raise node["type"].error("is unknown: use DockerConfig/v1")
         if len(self._docker_configs) >= MAX_DOCKER_CONFIGS:
@@ -130,7 +130,7 @@ class _Loader:
             name = f"{inline.source}: {inline.place}"
             self.add(ConfigSource(name, inline.text().encode(), "docker"))
 
-    def _add_docker_file(self, node: Node) -> None:
+    def _add_docker_file(self, node: ConfigNode) -> None:
         file = _expand_home(node.text())
         if os.path.isfile(file):  # noqa: PTH113
             name = f"{node.source}: the file of {node.place}"
@@ -140,18 +140,18 @@ class _Loader:
             raise node.error("names no regular file")
 
 
-def _is_docker_config(document: Node) -> bool:
+def _is_docker_config(document: ConfigNode) -> bool:
     keys = document.mapping().keys()
     return "type" not in keys and not keys.isdisjoint(("auths", "credsStore", "credHelpers"))
 
 
-def _is_wrapper(node: Node) -> bool:
+def _is_wrapper(node: ConfigNode) -> bool:
     if node["type"].value is None and node["configurations"].value is not None:
         return True
     return node.type_name() == _WRAPPER
 
 
-def _flatten(node: Node) -> Iterator[Node]:
+def _flatten(node: ConfigNode) -> Iterator[ConfigNode]:
     """Yield a wrapper's own entries and then those of the wrappers in it."""
     if not _is_wrapper(node):
         yield node

@@ -4,7 +4,11 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from discovery_controller.ocm.config.credentials import Consumer, Credentials, best_credentials
+from discovery_controller.ocm.config.credentials import (
+    Consumer,
+    RegistryCredentials,
+    best_credentials,
+)
 from discovery_controller.ocm.config.docker import DockerConfig
 from discovery_controller.ocm.config.http import HttpConfig
 from discovery_controller.ocm.config.resolvers import Resolvers
@@ -20,7 +24,7 @@ class OcmConfig:
     resolvers: Resolvers = field(default_factory=Resolvers)
     http: HttpConfig = field(default_factory=HttpConfig)
 
-    async def find_credentials(self, spec: OciSpec) -> Credentials | None:
+    async def find_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Return the account for a registry. A credential helper that fails raises `ConfigError`.
 
         Only a Docker config read from a local file has helpers; without one this never waits.

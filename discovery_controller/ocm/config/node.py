@@ -17,7 +17,7 @@ from discovery_controller.ocm.errors import ConfigError
 MAX_CONFIG_BYTES = MIB
 
 
-def read_nodes(data: bytes | str, source: str) -> list["Node"]:
+def read_nodes(data: bytes | str, source: str) -> list["ConfigNode"]:
     """Return the root of each document in a file."""
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{source} is larger than the limit of {format_size(MAX_CONFIG_BYTES)}")
@@ -25,7 +25,7 @@ def read_nodes(data: bytes | str, source: str) -> list["Node"]:
         documents = load_documents(data)
     except FormatError as error:
         raise ConfigError(f"{source}: {error}") from None
-    return [Node(document.value, source, document) for document in documents]
+    return [ConfigNode(document.value, source, document) for document in documents]
 
 
 def _letters(name: str) -> str:
@@ -33,7 +33,7 @@ def _letters(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class ConfigNode:
     value: Any = field(repr=False)
     source: str
     document: Document
@@ -44,7 +44,7 @@ class Node:
         line = self.document.line_of(self.path)
         return ConfigError(f"{self.source}: line {line}: {self.place or 'the document'} {problem}")
 
-    def __getitem__(self, name: str) -> "Node":
+    def __getitem__(self, name: str) -> "ConfigNode":
         """Return a field, whose value is None if absent. As in Go, its case does not matter."""
         mapping = self.mapping()
         key = name
@@ -57,14 +57,14 @@ class Node:
             raise self.error("must be a mapping")
         return self.value or {}
 
-    def entries(self) -> list[tuple[str, "Node"]]:
+    def entries(self) -> list[tuple[str, "ConfigNode"]]:
         """Return the members of a mapping with free-form keys; errors place them by position."""
         return [
             (key, self._child(value, key, f"[{index}]"))
             for index, (key, value) in enumerate(self.mapping().items())
         ]
 
-    def elements(self) -> list["Node"]:
+    def elements(self) -> list["ConfigNode"]:
         if self.value is not None and not isinstance(self.value, list):
             raise self.error("must be a list")
         return [self._child(item, i, f"[{i}]") for i, item in enumerate(self.value or ())]
@@ -99,5 +99,5 @@ class Node:
                     raise self["type"].error(f"is misspelt: write {candidate}")
         return name
 
-    def _child(self, value: Any, step: str | int, place: str) -> "Node":
-        return Node(value, self.source, self.document, (*self.path, step), self.place + place)
+    def _child(self, value: Any, step: str | int, place: str) -> "ConfigNode":
+        return ConfigNode(value, self.source, self.document, (*self.path, step), self.place + place)

@@ -12,7 +12,7 @@ from discovery_controller.ocm.config.globs import (
     has_prefix,
     name_glob,
 )
-from discovery_controller.ocm.config.node import Node
+from discovery_controller.ocm.config.node import ConfigNode
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository_spec import CtfSpec, RepositorySpec, parse_repository_spec
 from discovery_controller.ocm.semver import Constraint, SemverError, Version
@@ -71,7 +71,7 @@ class Resolvers:
 
 
 def parse_resolvers(
-    patterns: list[Node], fallbacks: list[Node], *, allow_local_paths: bool
+    patterns: list[ConfigNode], fallbacks: list[ConfigNode], *, allow_local_paths: bool
 ) -> Resolvers:
     if patterns and fallbacks:
         raise fallbacks[0].error(
@@ -88,7 +88,7 @@ def parse_resolvers(
     )
 
 
-def _pattern(node: Node, globs: GlobAllowance, allow_local_paths: bool) -> PatternResolver:
+def _pattern(node: ConfigNode, globs: GlobAllowance, allow_local_paths: bool) -> PatternResolver:
     pattern, versions = node["componentNamePattern"], node["versionConstraint"]
     try:
         matcher = name_glob(globs.take(pattern.text()))
@@ -101,7 +101,7 @@ def _pattern(node: Node, globs: GlobAllowance, allow_local_paths: bool) -> Patte
     return PatternResolver(repository, pattern.text(), matcher, constraint)
 
 
-def _fallback(node: Node, allow_local_paths: bool) -> FallbackResolver:
+def _fallback(node: ConfigNode, allow_local_paths: bool) -> FallbackResolver:
     priority = node["priority"]
     return FallbackResolver(
         _repository(node["repository"], allow_local_paths),
@@ -110,7 +110,7 @@ def _fallback(node: Node, allow_local_paths: bool) -> FallbackResolver:
     )
 
 
-def _repository(node: Node, allow_local_paths: bool) -> RepositorySpec:
+def _repository(node: ConfigNode, allow_local_paths: bool) -> RepositorySpec:
     try:
         spec = parse_repository_spec(node.value)
     except RepositorySpecError as error:

@@ -24,7 +24,7 @@ _NOT_COMPARED = ("resources", "repositoryContexts")
 
 
 @dataclass(frozen=True, slots=True)
-class Change(Generic[T]):
+class Difference(Generic[T]):
     old: T | None
     new: T | None
     fields: Sequence[str] = ()
@@ -43,8 +43,8 @@ class Change(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class ComponentChange:
-    component: Change[ComponentId]
-    resources: Sequence[Change[ResourceFacts]]
+    component: Difference[ComponentId]
+    resources: Sequence[Difference[ResourceFacts]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ def compare(old: Graph, new: Graph) -> list[ComponentChange]:
             fields += ["resources"] * bool(resources)
             if not fields:
                 continue
-        changes.append(ComponentChange(Change(before, after, fields), resources))
+        changes.append(ComponentChange(Difference(before, after, fields), resources))
     return sorted(changes, key=lambda change: change.component.latest)
 
 
@@ -87,7 +87,7 @@ def _resources(graph: Graph, id: ComponentId | None) -> list[_Resource]:
 
 def _compare_resources(
     old: list[_Resource], new: list[_Resource]
-) -> Iterator[Change[ResourceFacts]]:
+) -> Iterator[Difference[ResourceFacts]]:
     pairs = _pair_off(
         _oldest_first(old, lambda each: each.facts.version),
         _oldest_first(new, lambda each: each.facts.version),
@@ -102,7 +102,7 @@ def _compare_resources(
         fields = _differing(before.document, after.document) if before and after else []
         if fields or not (before and after):
             changes.append(
-                Change(before.facts if before else None, after.facts if after else None, fields)
+                Difference(before.facts if before else None, after.facts if after else None, fields)
             )
     yield from sorted(changes, key=lambda change: change.latest.title)
 

@@ -4,17 +4,23 @@ from dataclasses import dataclass
 
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.ocm.storage import layout
-from discovery_controller.ocm.storage.layout import ForeignArtifactError, Manifest, Pointer
-from discovery_controller.ocm.storage.store import AbsentError, Caller, ReadError, Store, process
+from discovery_controller.ocm.storage.layout import ForeignArtifactError, OciManifest, Pointer
+from discovery_controller.ocm.storage.store import (
+    AbsentError,
+    ArtifactStore,
+    ReadError,
+    Requester,
+    process,
+)
 
 _MAX_CHUNKS = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class ArtifactReader:
-    store: Store
+    store: ArtifactStore
     name: str
-    caller: Caller
+    caller: Requester
 
     async def content(self, pointer: Pointer, what: str) -> bytes:
         try:
@@ -28,7 +34,7 @@ class ArtifactReader:
         await process(lambda received: pointer.check(received, what), data)
         return data
 
-    async def image_manifest(self, top: Manifest) -> Manifest:
+    async def image_manifest(self, top: OciManifest) -> OciManifest:
         """The manifest that holds the descriptor: of an index, the first."""
         if top.config is not None:
             return top
@@ -41,7 +47,7 @@ class ArtifactReader:
             "the index does not begin with an OCI image manifest, so it is no component version"
         )
 
-    async def descriptor_layer(self, top: Manifest) -> Pointer:
+    async def descriptor_layer(self, top: OciManifest) -> Pointer:
         manifest = await self.image_manifest(top)
         if (layer := manifest.only_descriptor_layer()) is not None:
             return layer

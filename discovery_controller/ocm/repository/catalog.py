@@ -8,23 +8,23 @@ from typing import Any
 
 import orjson
 
-from discovery_controller.ocm.config import Credentials, OcmConfig
+from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
 from discovery_controller.ocm.config.resolvers import Resolvers
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.errors import ConfigError
 from discovery_controller.ocm.repository import listing
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
-from discovery_controller.ocm.repository.source import Fetched, Source
+from discovery_controller.ocm.repository.source import Fetched, RepositoryReader
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.ocm.semver import Version
-from discovery_controller.ocm.storage.store import Caller
+from discovery_controller.ocm.storage.store import Requester
 
 _LOCAL_BLOB_TYPES = ("localBlob", "LocalBlob", "localBlob/v1", "LocalBlob/v1")
 
-OpenSource = Callable[[RepositorySpec, Credentials | None], Source]
+OpenSource = Callable[[RepositorySpec, RegistryCredentials | None], RepositoryReader]
 
 
-class Catalog:
+class OcmCatalog:
     """Made by `Repositories.open`, cheaply, for one piece of work. Raises `RepositoryError`.
 
     `not_before` is on the `time.monotonic()` clock: a tag that was checked since then is trusted.
@@ -39,7 +39,7 @@ class Catalog:
         self._has_resolvers = config.resolvers != Resolvers()
         self._tenant = tenant
         self._open_source = open_source
-        self._sources: dict[RepositorySpec, Source] = {}
+        self._sources: dict[RepositorySpec, RepositoryReader] = {}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -76,7 +76,7 @@ class Catalog:
 
         Before a download, `admit` is told its size in bytes, and may raise to prevent it.
         """
-        caller = Caller(self._tenant, min(not_before, time.monotonic()))
+        caller = Requester(self._tenant, min(not_before, time.monotonic()))
         absences: list[NotFoundError] = []
         for spec in self.repositories_for(id, from_base=from_base):
             try:
@@ -111,14 +111,14 @@ class Catalog:
         source = await self._source(fetched.repository)
         return await source.local_blob(fetched, reference, limit, self._tenant)
 
-    def _now(self) -> Caller:
-        return Caller(self._tenant, time.monotonic())
+    def _now(self) -> Requester:
+        return Requester(self._tenant, time.monotonic())
 
-    async def _listed_in(self, name: str) -> list[Source]:
+    async def _listed_in(self, name: str) -> list[RepositoryReader]:
         specs = self._config.repositories_for(self.base, name, None)
         return [await self._source(spec) for spec in specs]
 
-    async def _source(self, spec: RepositorySpec) -> Source:
+    async def _source(self, spec: RepositorySpec) -> RepositoryReader:
         source = self._sources.get(spec)
         if source is None:
             credentials = None

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
-from discovery_controller.ocm.repository.source import Source
+from discovery_controller.ocm.repository.source import RepositoryReader
 from discovery_controller.ocm.semver import Version
 from discovery_controller.ocm.storage.layout import versions_of
-from discovery_controller.ocm.storage.store import Caller
+from discovery_controller.ocm.storage.store import Requester
 
 _INSPECTORS = 16
 _TAGS_ON_LOOP = 500
@@ -21,14 +21,16 @@ _TAGS_ON_LOOP = 500
 class _Candidate(NamedTuple):
     version: Version
     tag: str
-    source: Source
+    source: RepositoryReader
 
 
-async def all_versions(sources: Sequence[Source], name: str, caller: Caller) -> list[str]:
+async def all_versions(
+    sources: Sequence[RepositoryReader], name: str, caller: Requester
+) -> list[str]:
     """Newest first. Of versions with equal precedence, such as two builds, one is kept."""
     candidates = await _candidates(sources, name, caller, None)
     pending = iter(candidates)
-    real: set[tuple[str, Source]] = set()
+    real: set[tuple[str, RepositoryReader]] = set()
 
     async def inspect() -> None:
         for candidate in pending:
@@ -46,7 +48,10 @@ async def all_versions(sources: Sequence[Source], name: str, caller: Caller) -> 
 
 
 async def newest_version(
-    sources: Sequence[Source], name: str, caller: Caller, accept: Callable[[Version], bool] | None
+    sources: Sequence[RepositoryReader],
+    name: str,
+    caller: Requester,
+    accept: Callable[[Version], bool] | None,
 ) -> str | None:
     for candidate in await _candidates(sources, name, caller, accept):
         if await _is_real(candidate, name, caller):
@@ -54,14 +59,17 @@ async def newest_version(
     return None
 
 
-async def _is_real(candidate: _Candidate, name: str, caller: Caller) -> bool:
+async def _is_real(candidate: _Candidate, name: str, caller: Requester) -> bool:
     return await candidate.source.version_at(name, candidate.tag, caller) == candidate.version.text
 
 
 async def _candidates(
-    sources: Sequence[Source], name: str, caller: Caller, accept: Callable[[Version], bool] | None
+    sources: Sequence[RepositoryReader],
+    name: str,
+    caller: Requester,
+    accept: Callable[[Version], bool] | None,
 ) -> list[_Candidate]:
-    tags: list[tuple[str, Source]] = []
+    tags: list[tuple[str, RepositoryReader]] = []
     absences: list[NotFoundError] = []
     for source in sources:
         try:
@@ -76,7 +84,7 @@ async def _candidates(
 
 
 def _ranked(
-    tags: Iterable[tuple[str, Source]], accept: Callable[[Version], bool] | None
+    tags: Iterable[tuple[str, RepositoryReader]], accept: Callable[[Version], bool] | None
 ) -> list[_Candidate]:
     candidates = [
         _Candidate(version, tag, source)

@@ -12,22 +12,22 @@ from prometheus_client import CollectorRegistry
 from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.ocm.config import Credentials, OcmConfig
-from discovery_controller.ocm.repository.catalog import Catalog
+from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
+from discovery_controller.ocm.repository.catalog import OcmCatalog
 from discovery_controller.ocm.repository.errors import RepositoryError
 from discovery_controller.ocm.repository.options import AccessOptions
 from discovery_controller.ocm.repository.parsing import Parser
-from discovery_controller.ocm.repository.source import Shared, Source
+from discovery_controller.ocm.repository.source import RepositoryReader, Shared
 from discovery_controller.ocm.repository_spec import CtfSpec, OciSpec, RepositorySpec
 from discovery_controller.ocm.storage.local.store import LocalStore
 from discovery_controller.ocm.storage.metrics import AccessMetrics, StateCollector
 from discovery_controller.ocm.storage.oci.egress_policy import Guard
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace
-from discovery_controller.ocm.storage.oci.tls import Trust
-from discovery_controller.ocm.storage.store import Store
+from discovery_controller.ocm.storage.oci.tls import TrustStore
+from discovery_controller.ocm.storage.store import ArtifactStore
 
 if TYPE_CHECKING:
-    from discovery_controller.ocm.storage.oci.transport import Transport
+    from discovery_controller.ocm.storage.oci.transport import RegistryTransport
 
 # A source remembers how its registry authenticates, or its archive's index. This is room for
 # some 3,000 of the former or 15 of the latter; one that is dropped keeps its cache entries.
@@ -47,11 +47,11 @@ class Repositories:
         self._shared = Shared(
             ByteCache(self._options.cache_bytes), flights, Parser(flights), AccessMetrics(metrics)
         )
-        self._sources: ByteCache[Source] = ByteCache(_SOURCE_BYTES)
+        self._sources: ByteCache[RepositoryReader] = ByteCache(_SOURCE_BYTES)
         self._tokens: ByteCache[tuple[str, float]] = ByteCache(_TOKEN_BYTES)
         self._hosts: WeakValueDictionary[tuple[str, int], HostPace] = WeakValueDictionary()
-        self._trust = Trust(self._options.ca_file)
-        self._transport: Transport | None = None
+        self._trust = TrustStore(self._options.ca_file)
+        self._transport: RegistryTransport | None = None
         if metrics is not None:
             metrics.register(StateCollector(self._shared.cache, self._hosts.values))
 
@@ -68,11 +68,11 @@ class Repositories:
 
     def open(
         self, spec: RepositorySpec, config: OcmConfig | None = None, *, tenant: str = ""
-    ) -> Catalog:
+    ) -> OcmCatalog:
         """Does no I/O. `tenant` gets a fair share of each host; `config` decides what it reads."""
         self._check_allowed(spec)
         given = config or OcmConfig()
-        return Catalog(spec, given, tenant, lambda at, login: self._source(at, login, given))
+        return OcmCatalog(spec, given, tenant, lambda at, login: self._source(at, login, given))
 
     def _check_allowed(self, spec: RepositorySpec) -> None:
         if isinstance(spec, CtfSpec) and not self._options.allow_local_paths:
@@ -83,8 +83,8 @@ class Repositories:
             )
 
     def _source(
-        self, spec: RepositorySpec, credentials: Credentials | None, config: OcmConfig
-    ) -> Source:
+        self, spec: RepositorySpec, credentials: RegistryCredentials | None, config: OcmConfig
+    ) -> RepositoryReader:
         self._check_allowed(spec)
         if isinstance(spec, CtfSpec):
             identity = repr(spec)
@@ -93,33 +93,39 @@ class Repositories:
         scope = hashlib.sha256(identity.encode()).digest()
         source = self._sources.get(scope)
         if source is None:
-            store: Store
+            store: ArtifactStore
             if isinstance(spec, CtfSpec):
                 store = LocalStore(Path(spec.file_path), self._shared.flights)
                 weight = _LOCAL_SOURCE_WEIGHT
             else:
                 store, weight = self._registry(spec, credentials, config, scope), len(identity)
-            source = Source(
+            source = RepositoryReader(
                 spec, store, self._shared, scope=scope, has_credentials=bool(credentials)
             )
             self._sources.put(scope, source, weight)
         return source
 
     def _registry(
-        self, spec: OciSpec, credentials: Credentials | None, config: OcmConfig, scope: bytes
-    ) -> Store:
+        self,
+        spec: OciSpec,
+        credentials: RegistryCredentials | None,
+        config: OcmConfig,
+        scope: bytes,
+    ) -> ArtifactStore:
         # aiohttp takes a fifth of a second to import, which a query of local files is spared.
         from discovery_controller.ocm.storage.oci.auth import Authenticator
         from discovery_controller.ocm.storage.oci.client import RegistryClient
         from discovery_controller.ocm.storage.oci.exchange import Exchange
-        from discovery_controller.ocm.storage.oci.redirects import Route
-        from discovery_controller.ocm.storage.oci.transport import Transport
+        from discovery_controller.ocm.storage.oci.redirects import RedirectFollower
+        from discovery_controller.ocm.storage.oci.transport import RegistryTransport
 
         options, shared = self._options, self._shared
         if self._transport is None:
             guard = Guard(allowed=options.allowed_registries, deny_loopback=options.deny_loopback)
-            self._transport = Transport(guard, self._trust, options.proxy_for, shared.metrics)
-        route = Route(spec, self._transport, config.http)
+            self._transport = RegistryTransport(
+                guard, self._trust, options.proxy_for, shared.metrics
+            )
+        route = RedirectFollower(spec, self._transport, config.http)
         pace = self._hosts.setdefault(route.address, HostPace(options.concurrency))
         authenticator = Authenticator(route, credentials, scope, self._tokens, shared.flights)
         longest_wait = options.longest_wait.total_seconds()

@@ -21,7 +21,13 @@ from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_la
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.metrics import AccessMetrics
-from discovery_controller.ocm.storage.store import AbsentError, Caller, ReadError, Store, process
+from discovery_controller.ocm.storage.store import (
+    AbsentError,
+    ArtifactStore,
+    ReadError,
+    Requester,
+    process,
+)
 
 _BULK_BYTES = MIB
 # How long listing relies on having seen that a tag holds a component version.
@@ -68,11 +74,11 @@ class Shared:
     metrics: AccessMetrics
 
 
-class Source:
+class RepositoryReader:
     def __init__(
         self,
         spec: RepositorySpec,
-        store: Store,
+        store: ArtifactStore,
         shared: Shared,
         *,
         scope: bytes,
@@ -92,7 +98,7 @@ class Source:
         return entry.fetched
 
     async def fetch(
-        self, id: ComponentId, caller: Caller, admit: Callable[[int], None] | None
+        self, id: ComponentId, caller: Requester, admit: Callable[[int], None] | None
     ) -> Fetched:
         if (fetched := self.cached(id, caller.not_before)) is not None:
             return fetched
@@ -108,11 +114,11 @@ class Source:
             (metrics.merged if key in flights else metrics.misses).inc()
             return await flights.share(key, lambda: self._download(id, entry, caller))
 
-    async def tags(self, name: str, caller: Caller) -> list[str]:
+    async def tags(self, name: str, caller: Requester) -> list[str]:
         with self._explained():
             return await self._store.tags(name, caller)
 
-    async def version_at(self, name: str, tag: str, caller: Caller) -> str | None:
+    async def version_at(self, name: str, tag: str, caller: Requester) -> str | None:
         key, cache = (self._scope, "listed", name, tag), self._shared.cache
         known: tuple[str, float] | None = cache.get(key)
         if known is not None and time.monotonic() < known[1]:
@@ -130,7 +136,7 @@ class Source:
         data: bytes | None = self._shared.cache.get(key)
         if data is None:
             # Digests never go stale.
-            reader = ArtifactReader(self._store, name, Caller(tenant, float("-inf")))
+            reader = ArtifactReader(self._store, name, Requester(tenant, float("-inf")))
             with self._explained():
                 data = await self._shared.flights.share(
                     key, lambda: reader.local_blob(fetched.manifest_digest, reference, limit)
@@ -140,11 +146,11 @@ class Source:
                 self._shared.cache.put(key, data, len(data) + len(reference))
         return data
 
-    async def check_health(self, caller: Caller) -> None:
+    async def check_health(self, caller: Requester) -> None:
         with self._explained():
             await self._store.ping(caller)
 
-    async def _locate(self, id: ComponentId, caller: Caller) -> tuple[_Entry, bool]:
+    async def _locate(self, id: ComponentId, caller: Requester) -> tuple[_Entry, bool]:
         """An entry that is fresh enough, and whether this caller had the tag checked."""
         key, flights = (self._scope, id), self._shared.flights
         entry: _Entry | None = self._shared.cache.get(key)
@@ -160,7 +166,7 @@ class Source:
                 raise AbsentError(outcome.problem, status=outcome.status)
             return outcome, not joined
 
-    async def _check_tag(self, id: ComponentId, caller: Caller) -> _Entry | _Absence:
+    async def _check_tag(self, id: ComponentId, caller: Requester) -> _Entry | _Absence:
         cache, key = self._shared.cache, (self._scope, id)
         started = time.monotonic()
         try:
@@ -185,7 +191,7 @@ class Source:
             self._complete(entry, previous.parsed)
         return entry
 
-    async def _download(self, id: ComponentId, entry: _Entry, caller: Caller) -> Fetched:
+    async def _download(self, id: ComponentId, entry: _Entry, caller: Requester) -> Fetched:
         is_large = entry.layer.size > _BULK_BYTES
         try:
             async with self._store.bulk.hold(caller.tenant) if is_large else nullcontext():

@@ -95,7 +95,7 @@ class ForeignArtifactError(ReadError):
 
 
 @dataclass(frozen=True, slots=True)
-class Manifest:
+class OciManifest:
     """An image manifest, or an index (which has `manifests` and neither config nor layers)."""
 
     config: Pointer | None
@@ -114,7 +114,7 @@ class Manifest:
         return layers[0] if len(layers) == 1 else None
 
 
-def parse_manifest(data: bytes) -> Manifest:
+def parse_manifest(data: bytes) -> OciManifest:
     document = json_object(data, "the manifest")
     # The field is optional, and early writers left it out.
     media_type = document.get("mediaType") or (
@@ -123,10 +123,10 @@ def parse_manifest(data: bytes) -> Manifest:
     annotation = _annotations(document).get(VERSION_ANNOTATION)
     annotation = annotation.removeprefix(NAME_PREFIX) if isinstance(annotation, str) else None
     if media_type == IMAGE_INDEX:
-        return Manifest(None, (), _pointers(document, "manifests"), annotation)
+        return OciManifest(None, (), _pointers(document, "manifests"), annotation)
     if media_type == IMAGE_MANIFEST and "config" in document:
         config = _pointer(document["config"], "the manifest's config")
-        return Manifest(config, _pointers(document, "layers"), (), annotation)
+        return OciManifest(config, _pointers(document, "layers"), (), annotation)
     raise ForeignArtifactError(
         f"the manifest ({shown_media_type(document.get('mediaType'))}) is neither an OCI image "
         "manifest nor an OCI index, so it is no component version"

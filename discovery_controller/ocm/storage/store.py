@@ -29,7 +29,7 @@ class AbsentError(ReadError):
 
 
 @dataclass(frozen=True, slots=True)
-class Caller:
+class Requester:
     tenant: str
     not_before: float
     """What a store learnt about its tags before this time (monotonic) is not to be trusted."""
@@ -42,22 +42,22 @@ class Stamped:
     """When the store last saw the reference name this data, or earlier."""
 
 
-class Store(Protocol):
+class ArtifactStore(Protocol):
     """OCI artifacts by component name. The reader hashes whatever it asked for by digest."""
 
     @property
     def bulk(self) -> FairSlots:
         """Held while a large descriptor is in memory unparsed."""
 
-    async def manifest(self, name: str, reference: str, caller: Caller) -> Stamped:
+    async def manifest(self, name: str, reference: str, caller: Requester) -> Stamped:
         """The manifest or index under a tag or digest."""
 
-    async def blob(self, name: str, digest: str, size: int, caller: Caller) -> bytes:
+    async def blob(self, name: str, digest: str, size: int, caller: Requester) -> bytes:
         """A blob, refused once it is longer than `size`."""
 
-    async def tags(self, name: str, caller: Caller) -> list[str]: ...
+    async def tags(self, name: str, caller: Requester) -> list[str]: ...
 
-    async def ping(self, caller: Caller) -> None: ...
+    async def ping(self, caller: Requester) -> None: ...
 
 
 async def process(work: Callable[[bytes], T], data: bytes) -> T:

@@ -40,7 +40,7 @@ def located(owner: ComponentId, kind: str = "resource", element: Json | None = N
     return f"(component {owner}, {kind} {name[:_LONGEST_NAME]})"
 
 
-class Scope:
+class VisibleComponents:
     """The components that an evaluation can see, for functions that ask where a value is from."""
 
     def __init__(self, graph: Graph, components: Sequence[Selected], work: Work) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from discovery_controller.cel import COST_LIMIT, CelError, EvaluationError, Program
 from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import ComponentId
-from discovery_controller.pipeline.expressions.bindings import Scope, located
+from discovery_controller.pipeline.expressions.bindings import VisibleComponents, located
 from discovery_controller.pipeline.scheduler import Work
 
 _ELEMENTS = {"resources": "resource", "componentReferences": "reference", "sources": "source"}
@@ -19,7 +19,7 @@ _Place = tuple[ComponentId, str, Json | None]
 
 
 def find_culprit(
-    program: Program, error: CelError, views: Sequence[Json], scope: Scope, work: Work
+    program: Program, error: CelError, views: Sequence[Json], scope: VisibleComponents, work: Work
 ) -> str:
     """The end of a message, or nothing if no descriptor is to blame."""
     if not isinstance(error, EvaluationError):
@@ -77,7 +77,7 @@ def _walk(view: Json) -> Iterator[tuple[object, _Place]]:
 
 
 def _by_trial(
-    program: Program, error: CelError, views: Sequence[Json], scope: Scope, work: Work
+    program: Program, error: CelError, views: Sequence[Json], scope: VisibleComponents, work: Work
 ) -> list[_Place]:
     """For a computed value: the first component that causes the same error all alone."""
 

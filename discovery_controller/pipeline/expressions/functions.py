@@ -20,7 +20,7 @@ from discovery_controller.cel import (
 )
 from discovery_controller.ocm.descriptor.access import NoAddressError, OciAddress, address_of
 from discovery_controller.ocm.semver import Constraint, Version
-from discovery_controller.pipeline.expressions.bindings import Scope
+from discovery_controller.pipeline.expressions.bindings import VisibleComponents
 
 FUNCTIONS = Library()
 
@@ -117,4 +117,6 @@ def has_oci(meter: Meter, access: dict[str, Any] | None) -> bool:
 
 def _address(meter: Meter, access: dict[str, Any]) -> str:
     scope = meter.context
-    return address_of(access, scope.origin_of(access) if isinstance(scope, Scope) else None)
+    return address_of(
+        access, scope.origin_of(access) if isinstance(scope, VisibleComponents) else None
+    )

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import orjson
 
 from discovery_controller.formats.json_types import Json
-from discovery_controller.runtime.client.transport import JSON, Fence, Params, Request, Transport
+from discovery_controller.runtime.client.transport import JSON, ApiRequest, Fence, Params, Transport
 from discovery_controller.runtime.errors import ConnectionFailed, Gone, NotFound
 from discovery_controller.runtime.objects.resource import Key, ResourceType, key_of
 
@@ -57,9 +57,9 @@ class Caller:
     def reporting_to(self, on_write: Callable[[Write], None]) -> "Caller":
         return Caller(self.transport, self.field_manager, self.headers, self.fence, on_write)
 
-    def request(self, method: str, path: str, **options: Any) -> Request:
+    def request(self, method: str, path: str, **options: Any) -> ApiRequest:
         fence = None if method == "GET" else self.fence
-        return Request(method, path, headers=self.headers, fence=fence, **options)
+        return ApiRequest(method, path, headers=self.headers, fence=fence, **options)
 
 
 def has_metadata(document: object) -> TypeGuard[Json]:

@@ -38,7 +38,7 @@ Fence = Callable[[], None]
 
 
 @dataclass(slots=True)
-class Request:
+class ApiRequest:
     method: str
     path: str  # already percent-encoded
     params: Params | None = None
@@ -106,7 +106,7 @@ class Transport:
         while self._sessions:
             await self._sessions.popitem()[1].close()
 
-    async def send(self, request: Request) -> bytes:
+    async def send(self, request: ApiRequest) -> bytes:
         """The body of a successful answer."""
         for retries_left in range(request.retries, -1, -1):
             try:
@@ -123,7 +123,7 @@ class Transport:
         raise AssertionError("the last attempt returns or raises")
 
     @asynccontextmanager
-    async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
+    async def stream(self, request: ApiRequest) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a successful answer, as they arrive."""
         try:
             response = await self._open(request)
@@ -143,7 +143,7 @@ class Transport:
             response.close()
 
     async def websocket(
-        self, request: Request, protocols: Sequence[str]
+        self, request: ApiRequest, protocols: Sequence[str]
     ) -> aiohttp.ClientWebSocketResponse:
         """An open WebSocket, which the caller closes."""
         if request.fence is not None:
@@ -162,7 +162,7 @@ class Transport:
         except _NETWORK_ERRORS as error:
             raise self._failed(request, error) from error
 
-    async def _open(self, request: Request) -> aiohttp.ClientResponse:
+    async def _open(self, request: ApiRequest) -> aiohttp.ClientResponse:
         retries_left = request.retries
         refreshed = False
         while True:
@@ -184,7 +184,7 @@ class Transport:
             self._count_retry(request, str(response.status))
             await asyncio.sleep(wait)
 
-    async def _attempt(self, request: Request, credential: Credential) -> aiohttp.ClientResponse:
+    async def _attempt(self, request: ApiRequest, credential: Credential) -> aiohttp.ClientResponse:
         body: bytes | _FencedBody | None = request.body
         if request.fence is not None:
             request.fence()
@@ -220,11 +220,11 @@ class Transport:
             )
         return self._sessions[pool]
 
-    def _url(self, request: Request) -> URL:
+    def _url(self, request: ApiRequest) -> URL:
         query = f"?{urlencode(request.params, doseq=True)}" if request.params else ""
         return URL(f"{self._base}{request.path}{query}", encoded=True)
 
-    def _options(self, request: Request, credential: Credential) -> dict[str, Any]:
+    def _options(self, request: ApiRequest, credential: Credential) -> dict[str, Any]:
         config = self.config
         headers = [("Accept", request.accept), *request.headers]
         if request.body is not None:
@@ -241,11 +241,11 @@ class Transport:
             "server_hostname": config.tls_server_name,
         }
 
-    def _count_retry(self, request: Request, code: str) -> None:
+    def _count_retry(self, request: ApiRequest, code: str) -> None:
         if self._metrics is not None:
             self._metrics.request_retries.labels(code, request.method, self._host).inc()
 
-    def _failed(self, request: Request, error: BaseException) -> ConnectionFailed:
+    def _failed(self, request: ApiRequest, error: BaseException) -> ConnectionFailed:
         if isinstance(error, aiohttp.ClientResponseError):
             # Its text holds the URL, which for a proxy may hold a password.
             cause = f"HTTP {error.status} {error.message}"
@@ -256,7 +256,7 @@ class Transport:
         )
 
 
-def _refusal(request: Request, code: int, body: bytes) -> ApiError:
+def _refusal(request: ApiRequest, code: int, body: bytes) -> ApiError:
     try:
         status = orjson.loads(body)
     except ValueError:

@@ -19,7 +19,7 @@ import structlog
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.endpoint import collection_path, decode_answer, object_path
-from discovery_controller.runtime.client.transport import Request, Transport
+from discovery_controller.runtime.client.transport import ApiRequest, Transport
 from discovery_controller.runtime.controller.events import micro_time
 from discovery_controller.runtime.errors import (
     ConfigurationError,
@@ -83,7 +83,7 @@ class ApiLeaseStore:
 
     async def _call(self, method: str, path: str, lease: Json | None) -> Json:
         body = None if lease is None else orjson.dumps(lease)
-        request = Request(
+        request = ApiRequest(
             method, path, body=body, timeout=_REQUEST_SECONDS, retries=0, pool="lease"
         )
         return decode_answer(await self._transport.send(request))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from discovery_controller.ocm.config import Credentials, parse_config
+from discovery_controller.ocm.config import RegistryCredentials, parse_config
 from discovery_controller.ocm.repository_spec import parse_oci_spec
 from tests.ocm.config.config_files import (
     consumer,
@@ -94,13 +94,15 @@ def test_later_properties_overwrite_earlier_ones_across_sources():
     }
     sources = [source(consumers(consumer("me"))), source(consumers(rotated))]
     config = parse_config(sources, allow_local_paths=False)
-    assert credentials_in(config, REGISTRY) == Credentials("me", "new")
+    assert credentials_in(config, REGISTRY) == RegistryCredentials("me", "new")
 
 
 def test_the_typed_form_wins_over_properties():
     typed = {"type": "OCICredentials/v1", "accessToken": "a", "refreshToken": "r"}
     config = load(consumers(consumer("") | {"credentials": [typed]}, consumer("me")))
-    assert credentials_in(config, REGISTRY) == Credentials(access_token="a", refresh_token="r")
+    assert credentials_in(config, REGISTRY) == RegistryCredentials(
+        access_token="a", refresh_token="r"
+    )
 
 
 def test_one_consumer_may_list_several_identities():
@@ -148,11 +150,11 @@ def test_a_pull_secret_with_two_accounts_on_one_host_is_matched_by_path():
 @pytest.mark.parametrize(
     ("entry", "expected"),
     [
-        ({"username": "u", "password": "p"}, Credentials("u", "p")),
-        ({"username": "x", "password": "x", **login("u", "p:é")}, Credentials("u", "p:é")),
-        (login("u", "p\n"), Credentials("u", "p")),
-        ({"auth": "dTpw\ncA"}, Credentials("u", "pp")),
-        ({"identitytoken": "r", "registrytoken": "a"}, Credentials("", "", "a", "r")),
+        ({"username": "u", "password": "p"}, RegistryCredentials("u", "p")),
+        ({"username": "x", "password": "x", **login("u", "p:é")}, RegistryCredentials("u", "p:é")),
+        (login("u", "p\n"), RegistryCredentials("u", "p")),
+        ({"auth": "dTpw\ncA"}, RegistryCredentials("u", "pp")),
+        ({"identitytoken": "r", "registrytoken": "a"}, RegistryCredentials("", "", "a", "r")),
         ({}, None),
     ],
 )

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from discovery_controller.ocm.config import Credentials, load_user_config, parse_config
+from discovery_controller.ocm.config import RegistryCredentials, load_user_config, parse_config
 from discovery_controller.ocm.errors import ConfigError
 from discovery_controller.ocm.repository_spec import OciSpec
 from tests.ocm.config.config_files import (
@@ -115,7 +115,7 @@ async def test_a_helper_is_asked_once_for_many_requests(write, helper):
     write(DOCKER, {"credHelpers": {"r.example": "test"}, "auths": {"r.example": login("stale")}})
     config = load_user_config()
     found = await asyncio.gather(*(config.find_credentials(REGISTRY) for _ in range(5)))
-    assert set(found) == {Credentials("me", "hunter2")}
+    assert set(found) == {RegistryCredentials("me", "hunter2")}
     assert await config.find_credentials(OciSpec("s.example")) is None
     assert asked.read_text() == "get r.example\n"
 
@@ -124,7 +124,7 @@ async def test_a_store_is_asked_for_docker_hub_by_its_long_name(write, helper):
     asked = helper('{"Username": "<token>", "Secret": "t"}')
     write(DOCKER, {"credsStore": "test"})
     found = await load_user_config().find_credentials(OciSpec("docker.io"))
-    assert found == Credentials(refresh_token="t")
+    assert found == RegistryCredentials(refresh_token="t")
     assert asked.read_text() == "get https://index.docker.io/v1/\n"
 
 

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from discovery_controller.runtime import ClusterConfig, ConnectionFailed
-from discovery_controller.runtime.client.transport import Request, Transport
+from discovery_controller.runtime.client.transport import ApiRequest, Transport
 from discovery_controller.runtime.metrics import Metrics
 from tests.runtime.scripted_api import DROP, HANG, refusal, scripted_api
 from tests.runtime.virtual_time import now, on_virtual_time
@@ -26,10 +26,10 @@ async def test_every_attempt_is_counted_and_every_retry_by_its_cause():
         transport = Transport(api.config, metrics := Metrics())
         later = {"Retry-After": "3"}
         api.on("POST", *(refusal(code, headers=later) for code in (429, 429, 503)), {})
-        await transport.send(Request("POST", "/x", body=b"{}"))
+        await transport.send(ApiRequest("POST", "/x", body=b"{}"))
         # aiohttp repeats a dropped GET once by itself.
         api.on("GET", DROP, DROP, {})
-        await transport.send(Request("GET", "/x"))
+        await transport.send(ApiRequest("GET", "/x"))
         await transport.close()
 
     retries = scraped(metrics, "request_retries_total", "verb", "code")
@@ -54,7 +54,7 @@ async def test_a_request_without_an_answer_is_timed_in_client_gos_buckets():
         transport = Transport(api.config, metrics := Metrics())
         api.on("GET", HANG)
         with pytest.raises(ConnectionFailed):
-            await transport.send(Request("GET", "/x", timeout=3))
+            await transport.send(ApiRequest("GET", "/x", timeout=3))
         await transport.close()
 
     assert scraped(metrics, "request_duration_seconds_bucket", "le") == {
@@ -71,6 +71,6 @@ async def test_connecting_times_out_after_30_s_even_without_a_total_timeout():
         server = f"https://127.0.0.1:{never_greets.getsockname()[1]}"
         transport = Transport(ClusterConfig(server=server))
         with pytest.raises(ConnectionFailed, match="timed out"):
-            await transport.send(Request("GET", "/x", timeout=None))
+            await transport.send(ApiRequest("GET", "/x", timeout=None))
         assert 30 <= now() <= 31
         await transport.close()

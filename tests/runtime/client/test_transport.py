@@ -15,7 +15,7 @@ from discovery_controller.runtime import (
     LeadershipLost,
     NotFound,
 )
-from discovery_controller.runtime.client.transport import Request, Transport, _keepalive_socket
+from discovery_controller.runtime.client.transport import ApiRequest, Transport, _keepalive_socket
 from discovery_controller.runtime.manager.election import ApiLeaseStore
 from tests.garbage import Large, no_collections
 from tests.runtime.scripted_api import DROP, HANG, Stream, Thing, refusal, scripted_api, thing
@@ -100,7 +100,7 @@ async def test_full_pools_of_requests_and_watches_do_not_hold_up_the_lease():
         transport = Transport(api.config)
 
         async def watch():
-            request = Request("GET", "/w", {"watch": "1"}, pool="streams")
+            request = ApiRequest("GET", "/w", {"watch": "1"}, pool="streams")
             async with transport.stream(request):
                 await asyncio.Future()
 
@@ -108,7 +108,7 @@ async def test_full_pools_of_requests_and_watches_do_not_hold_up_the_lease():
         api.on("GET", *[HANG] * 100, {"spec": {}})
         busy = [asyncio.create_task(watch()) for _ in range(110)]
         await until(lambda: len(api.called("watch")) == 110, within=20)
-        busy += [asyncio.create_task(transport.send(Request("GET", "/x"))) for _ in range(110)]
+        busy += [asyncio.create_task(transport.send(ApiRequest("GET", "/x"))) for _ in range(110)]
         await until(lambda: len(api.called("GET")) == 100, within=20)
         assert await ApiLeaseStore(transport, A).get() == {"spec": {}}
         for task in busy:
@@ -136,7 +136,7 @@ async def test_a_write_is_not_sent_if_leadership_ends_while_it_connects():
         transport = Transport(api.config)
         api.default["PATCH"] = dict
         with pytest.raises(LeadershipLost):
-            await transport.send(Request("PATCH", "/x", body=b"{}", fence=fence))
+            await transport.send(ApiRequest("PATCH", "/x", body=b"{}", fence=fence))
         await asyncio.sleep(1)
         assert api.calls == []
         await transport.close()

@@ -13,7 +13,7 @@ from discovery_controller.formats.errors import FormatError
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.local import ctf, folder
 from discovery_controller.ocm.storage.local.contents import Contents, stamp_of
-from discovery_controller.ocm.storage.store import AbsentError, Caller, ReadError, Stamped
+from discovery_controller.ocm.storage.store import AbsentError, ReadError, Requester, Stamped
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class LocalStore:
         self._stamp: Hashable = None
         self._checked_at = float("-inf")
 
-    async def manifest(self, name: str, reference: str, caller: Caller) -> Stamped:
+    async def manifest(self, name: str, reference: str, caller: Requester) -> Stamped:
         def read(contents: Contents) -> bytes:
             tags = contents.tags.get(name, {})
             digest = reference if layout.is_digest(reference) else tags.get(reference)
@@ -40,18 +40,18 @@ class LocalStore:
 
         return await self._read(read, caller)
 
-    async def blob(self, name: str, digest: str, size: int, caller: Caller) -> bytes:
+    async def blob(self, name: str, digest: str, size: int, caller: Requester) -> bytes:
         # With some room, an edited blob is reported as that and not as a large one.
         limit = size + layout.MAX_MANIFEST_BYTES
         return (await self._read(lambda contents: contents.read(digest, limit), caller)).data
 
-    async def tags(self, name: str, caller: Caller) -> list[str]:
+    async def tags(self, name: str, caller: Requester) -> list[str]:
         return list((await self._current(caller.not_before)).tags.get(name, ()))
 
-    async def ping(self, caller: Caller) -> None:
+    async def ping(self, caller: Requester) -> None:
         await self._current(caller.not_before)
 
-    async def _read(self, read: Callable[[Contents], bytes], caller: Caller) -> Stamped:
+    async def _read(self, read: Callable[[Contents], bytes], caller: Requester) -> Stamped:
         async def attempt(not_before: float) -> Stamped:
             contents = await self._current(not_before)
             checked_at = self._checked_at

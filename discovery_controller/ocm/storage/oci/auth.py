@@ -15,12 +15,12 @@ from yarl import URL
 from discovery_controller.concurrency.lru import ByteCache
 from discovery_controller.concurrency.singleflight import Flights
 from discovery_controller.formats.sizes import KIB
-from discovery_controller.ocm.config import Credentials
+from discovery_controller.ocm.config import RegistryCredentials
 from discovery_controller.ocm.storage.layout import json_object
 from discovery_controller.ocm.storage.oci.challenge import Challenge, parse_challenge
 from discovery_controller.ocm.storage.oci.egress_policy import is_loopback, literal_address
-from discovery_controller.ocm.storage.oci.redirects import Route, resolve_url
-from discovery_controller.ocm.storage.oci.transport import USER_AGENT, Request, Response
+from discovery_controller.ocm.storage.oci.redirects import RedirectFollower, resolve_url
+from discovery_controller.ocm.storage.oci.transport import USER_AGENT, RegistryRequest, Response
 from discovery_controller.ocm.storage.store import ReadError
 
 _TOKEN_BYTES = 128 * KIB
@@ -51,21 +51,21 @@ def check_realm(registry: URL, realm: URL) -> None:
 class Authenticator:
     def __init__(
         self,
-        route: Route,
-        credentials: Credentials | None,
+        route: RedirectFollower,
+        credentials: RegistryCredentials | None,
         scope: bytes,
         tokens: ByteCache[tuple[str, float]],
         flights: Flights,
     ) -> None:
         self._route = route
-        self._credentials = credentials or Credentials()
+        self._credentials = credentials or RegistryCredentials()
         self._scope = scope
         self._tokens = tokens
         self._flights = flights
         self._challenge: Challenge | None = None
         self.account = sha256(repr(astuple(self._credentials)).encode()).digest()
 
-    async def send(self, request: Request, repository: str) -> tuple[Response, bool]:
+    async def send(self, request: RegistryRequest, repository: str) -> tuple[Response, bool]:
         """The last response, and whether it is the token service's instead of the registry's."""
         try:
             return await self._send(request, repository), False
@@ -78,7 +78,7 @@ class Authenticator:
             self._challenge = None
             raise
 
-    async def _send(self, request: Request, repository: str) -> Response:
+    async def _send(self, request: RegistryRequest, repository: str) -> Response:
         sent = await self._authorization(self._challenge, repository)
         response = await self._route.send(request, sent)
         # A challenge from where a redirect led is not the registry's.
@@ -131,13 +131,13 @@ class Authenticator:
                 "scope": " ".join(scopes),
                 **service,
             }
-            post = Request("token", realm, _TOKEN_BYTES, _TOKEN_TOO_LARGE, form=form)
+            post = RegistryRequest("token", realm, _TOKEN_BYTES, _TOKEN_TOO_LARGE, form=form)
             response = await self._route.send(post, None)
         # Many token services know only GET, and take a refresh token as the password there.
         if response is None or response.status in (404, 405):
             url = realm.extend_query([*service.items(), *(("scope", scope) for scope in scopes)])
             response = await self._route.send(
-                Request("token", url, _TOKEN_BYTES, _TOKEN_TOO_LARGE),
+                RegistryRequest("token", url, _TOKEN_BYTES, _TOKEN_TOO_LARGE),
                 self._basic(self._credentials.password or refresh_token),
             )
         if response.status != 200:

@@ -9,8 +9,14 @@ from discovery_controller.ocm.repository_spec import OciSpec
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.oci.exchange import Exchange, PausedError
 from discovery_controller.ocm.storage.oci.redirects import resolve_url
-from discovery_controller.ocm.storage.oci.transport import Request, Response
-from discovery_controller.ocm.storage.store import AbsentError, Caller, ReadError, Stamped, process
+from discovery_controller.ocm.storage.oci.transport import RegistryRequest, Response
+from discovery_controller.ocm.storage.store import (
+    AbsentError,
+    ReadError,
+    Requester,
+    Stamped,
+    process,
+)
 
 MAX_TAG_LIST_BYTES = 8 * MIB
 MAX_TAG_PAGES = 1000
@@ -39,11 +45,11 @@ class RegistryClient:
         self._prefix = f"{spec.prefix}/{layout.NAME_PREFIX}".lstrip("/")
         self._exchange = exchange
 
-    async def manifest(self, name: str, reference: str, caller: Caller) -> Stamped:
+    async def manifest(self, name: str, reference: str, caller: Requester) -> Stamped:
         if not _TAG.fullmatch(reference) and not layout.is_digest(reference):
             raise AbsentError("the version cannot be a registry tag")
         repository = self._repository(name)
-        request = Request(
+        request = RegistryRequest(
             "manifest",
             self._url(f"{repository}/manifests/{reference}"),
             layout.MAX_MANIFEST_BYTES,
@@ -56,13 +62,15 @@ class RegistryClient:
             raise ReadError(f"the manifest does not match its digest {announced}: it was edited")
         return Stamped(response.body, response.sent_at)
 
-    async def blob(self, name: str, digest: str, size: int, caller: Caller) -> bytes:
+    async def blob(self, name: str, digest: str, size: int, caller: Requester) -> bytes:
         repository = self._repository(name)
         too_large = f"the blob {digest} is longer than its size of {size:,} bytes: it was edited"
-        request = Request("blob", self._url(f"{repository}/blobs/{digest}"), size, too_large)
+        request = RegistryRequest(
+            "blob", self._url(f"{repository}/blobs/{digest}"), size, too_large
+        )
         return (await self._exchange.get(request, repository, caller.tenant)).body
 
-    async def tags(self, name: str, caller: Caller) -> list[str]:
+    async def tags(self, name: str, caller: Requester) -> list[str]:
         repository = self._repository(name)
         # No page size is asked for: some registries then cut the list short without a Link.
         url: URL | None = self._url(f"{repository}/tags/list")
@@ -73,7 +81,7 @@ class RegistryClient:
             if url in visited:
                 raise ReadError("the pages of the tag list link to each other in a loop")
             visited.add(url)
-            request = Request("tags", url, room, _TAGS_TOO_LARGE, accept="application/json")
+            request = RegistryRequest("tags", url, room, _TAGS_TOO_LARGE, accept="application/json")
             try:
                 response = await self._exchange.get(request, repository, caller.tenant)
             except AbsentError as error:
@@ -88,9 +96,11 @@ class RegistryClient:
             tags.update(dict.fromkeys(page))
         return list(tags)
 
-    async def ping(self, caller: Caller) -> None:
+    async def ping(self, caller: Requester) -> None:
         try:
-            await self._exchange.get(Request("ping", self._url(""), None), None, caller.tenant)
+            await self._exchange.get(
+                RegistryRequest("ping", self._url(""), None), None, caller.tenant
+            )
         except PausedError:
             pass  # It has just answered. To fail here would take down all that depends on it.
         except AbsentError as error:

@@ -12,10 +12,10 @@ from discovery_controller.ocm.storage.metrics import AccessMetrics
 from discovery_controller.ocm.storage.oci import retry as retries
 from discovery_controller.ocm.storage.oci.auth import Authenticator
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace, PreemptedError
-from discovery_controller.ocm.storage.oci.redirects import Route, status_text
+from discovery_controller.ocm.storage.oci.redirects import RedirectFollower, status_text
 from discovery_controller.ocm.storage.oci.transport import (
     BrokenError,
-    Request,
+    RegistryRequest,
     Response,
     TimedOutError,
 )
@@ -33,7 +33,7 @@ class PausedError(ReadError):
 class Exchange:
     def __init__(
         self,
-        route: Route,
+        route: RedirectFollower,
         authenticator: Authenticator,
         pace: HostPace,
         longest_wait: float,
@@ -45,7 +45,7 @@ class Exchange:
         self._patience = max(longest_wait, min(route.settings.max_wait, retries.BUDGET_SECONDS))
         self._metrics = metrics
 
-    async def get(self, request: Request, repository: str | None, tenant: str) -> Response:
+    async def get(self, request: RegistryRequest, repository: str | None, tenant: str) -> Response:
         """The 200 response, or a `ReadError`. With no repository, no challenge is answered."""
         settings = self.route.settings
         allowed = math.inf if settings.max_retries is None else settings.max_retries
@@ -74,7 +74,7 @@ class Exchange:
             await asyncio.sleep(wait)
 
     async def _attempt(
-        self, request: Request, repository: str | None, tenant: str
+        self, request: RegistryRequest, repository: str | None, tenant: str
     ) -> tuple[Response | ReadError, float]:
         """The outcome, and the seconds that it took once it had a slot."""
         account = self._authenticator.account
@@ -93,7 +93,7 @@ class Exchange:
                 raise PausedError(_rate_limited(429, pause), status=429, retry_after=pause)
             await asyncio.sleep(pause)
 
-    async def _send(self, request: Request, repository: str | None) -> Response:
+    async def _send(self, request: RegistryRequest, repository: str | None) -> Response:
         if repository is None:
             response, from_token_service = await self.route.send(request, None), False
         else:

@@ -9,7 +9,12 @@ from discovery_controller.ocm.config import HttpSettings
 from discovery_controller.ocm.config.http import HttpConfig
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository_spec import OciSpec, split_authority
-from discovery_controller.ocm.storage.oci.transport import Request, Response, Transport, origin_of
+from discovery_controller.ocm.storage.oci.transport import (
+    RegistryRequest,
+    RegistryTransport,
+    Response,
+    origin_of,
+)
 from discovery_controller.ocm.storage.store import ReadError
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -36,10 +41,10 @@ def resolve_url(base: URL, text: str, what: str) -> URL:
     raise ReadError(f"{what} is not a valid HTTP address")
 
 
-class Route:
+class RedirectFollower:
     """The way to one registry, and to the hosts that it sends its clients on to."""
 
-    def __init__(self, spec: OciSpec, transport: Transport, http: HttpConfig) -> None:
+    def __init__(self, spec: OciSpec, transport: RegistryTransport, http: HttpConfig) -> None:
         self.url = URL(spec.origin, encoded=True)
         self.address = (self.url.raw_host or "", self.url.port or 0)
         self.settings = http.settings_for(spec.host, self.url.port)
@@ -49,7 +54,7 @@ class Route:
     def is_registry(self, url: URL) -> bool:
         return origin_of(url) == origin_of(self.url)
 
-    async def send(self, request: Request, authorization: str | None) -> Response:
+    async def send(self, request: RegistryRequest, authorization: str | None) -> Response:
         sent_at = None
         for _ in range(_MAX_REDIRECTS + 1):
             url = request.url

@@ -12,7 +12,7 @@ from discovery_controller.ocm.errors import ConfigError
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
-class Trust:
+class TrustStore:
     def __init__(self, ca_file: Path | None) -> None:
         self.context: ssl.SSLContext | None = None
         self._ca_file = ca_file

@@ -21,7 +21,7 @@ from discovery_controller.ocm.config import HttpSettings
 from discovery_controller.ocm.storage.metrics import AccessMetrics, code_label
 from discovery_controller.ocm.storage.oci.dns import GuardedResolver
 from discovery_controller.ocm.storage.oci.egress_policy import Guard, RefusedError, literal_address
-from discovery_controller.ocm.storage.oci.tls import Trust
+from discovery_controller.ocm.storage.oci.tls import TrustStore
 from discovery_controller.ocm.storage.store import ReadError
 
 USER_AGENT = "discovery-controller"
@@ -39,7 +39,7 @@ class BrokenError(ReadError):
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RegistryRequest:
     kind: str
     """`manifest`, `blob`, `tags`, `token` or `ping`."""
     url: URL = field(repr=False)
@@ -66,11 +66,11 @@ def origin_of(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, url.raw_host, url.port
 
 
-class Transport:
+class RegistryTransport:
     def __init__(
         self,
         guard: Guard,
-        trust: Trust,
+        trust: TrustStore,
         proxy_for: Callable[[URL], URL | None],
         metrics: AccessMetrics,
     ) -> None:
@@ -89,7 +89,7 @@ class Transport:
         await self._resolver.close()
 
     async def send(
-        self, request: Request, authorization: str | None, settings: HttpSettings
+        self, request: RegistryRequest, authorization: str | None, settings: HttpSettings
     ) -> Response:
         started = time.monotonic()
         code = "error"
@@ -119,7 +119,7 @@ class Transport:
                 self._metrics.duration.labels(request.kind).observe(time.monotonic() - started)
 
     async def _send(
-        self, request: Request, authorization: str | None, settings: HttpSettings
+        self, request: RegistryRequest, authorization: str | None, settings: HttpSettings
     ) -> Response:
         url = request.url
         host, port = url.raw_host or "", url.port or 0
