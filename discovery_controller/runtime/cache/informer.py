@@ -7,17 +7,23 @@ import asyncio
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 
 import structlog
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.reflector import Reflector, Scope
-from discovery_controller.runtime.cache.store import Entry, Store
+from discovery_controller.runtime.cache.store import Entry, Projection, Store
 from discovery_controller.runtime.client.endpoint import Caller, Write
-from discovery_controller.runtime.errors import ControllerError
+from discovery_controller.runtime.errors import ControllerError, SyncFailed
 from discovery_controller.runtime.metrics import Metrics
 from discovery_controller.runtime.objects.labels import LabelSelector
-from discovery_controller.runtime.objects.resource import Key, ResourceType
+from discovery_controller.runtime.objects.resource import (
+    Key,
+    Object,
+    ResourceType,
+    resource_type_of,
+)
 
 _log = structlog.get_logger()
 
@@ -152,6 +158,48 @@ class Informer:
             self._deliver(delta)
             if count % _DELIVERIES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
+
+
+class Informers:
+    """The informers of one manager: one for each kind, namespace, selector and projection."""
+
+    def __init__(self, namespace: str | None, shard_selector: str | None, metrics: Metrics) -> None:
+        self.shard_selector = shard_selector
+        self._namespace = namespace
+        self._metrics = metrics
+        self._by_scope: dict[Scope, Informer] = {}
+
+    def __iter__(self) -> Iterator[Informer]:
+        return iter(self._by_scope.values())
+
+    def shared(
+        self, kind: type[Object], projection: Projection, label_selector: str | None = None
+    ) -> Informer:
+        served = resource_type_of(kind)
+        namespace = self._namespace if served.namespaced else None
+        scope = Scope(served, namespace, label_selector or None, projection)
+        if scope not in self._by_scope:
+            self._by_scope[scope] = Informer(scope, self._metrics)
+        return self._by_scope[scope]
+
+    def synced(self) -> bool:
+        return all(informer.synced.is_set() for informer in self)
+
+    async def wait_for_sync(self, timeout: timedelta) -> None:
+        try:
+            async with asyncio.timeout(timeout.total_seconds()):
+                for informer in self:
+                    await informer.synced.wait()
+        except TimeoutError:
+            causes = "; ".join(
+                f"{informer.scope.resource_type}: {informer.failure or 'no answer yet'}"
+                for informer in self
+                if not informer.synced.is_set()
+            )
+            raise SyncFailed(
+                f"caches did not sync within {timeout.total_seconds():g} s; "
+                f"check that the CRDs are installed and RBAC allows list and watch. {causes}"
+            ) from None
 
 
 def _deltas(old: Entry | None, new: Entry, *, background: bool) -> tuple[Delta, ...]:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 
 import structlog
 
-from discovery_controller.runtime.cache.informer import Delta, Informer
-from discovery_controller.runtime.cache.informers import Informers
+from discovery_controller.runtime.cache.informer import Delta, Informer, Informers
 from discovery_controller.runtime.cache.store import Entry, Index
 from discovery_controller.runtime.controller.builder import Watch
 from discovery_controller.runtime.controller.predicates import Change

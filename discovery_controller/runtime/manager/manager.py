@@ -19,7 +19,7 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from discovery_controller.runtime.address import is_off
-from discovery_controller.runtime.cache.informers import Informers
+from discovery_controller.runtime.cache.informer import Informers
 from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.cache.store import Projection
 from discovery_controller.runtime.client.config import ClusterConfig
