@@ -1,1 +1,1 @@
-"""Tools for sharing threads, turns and memory among tasks. Imports nothing else of the project."""
+"""Shares threads, semaphores and caches among tasks. It imports nothing else of the project."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 
-class FairSlots:
+class FairSemaphore:
     """A free slot goes to the waiting tenant that holds the fewest; equals take turns."""
 
     def __init__(self, limit: int, *, per_tenant: int | None = None) -> None:
@@ -25,7 +25,7 @@ class FairSlots:
         return self.in_use < self.limit and self._may_take(tenant)
 
     def exceeds_share(self, tenant: str) -> bool:
-        """Whether a tenant that waits would still hold no more than this one, given its slot."""
+        """Whether `tenant` holds at least two slots more than some tenant that is waiting."""
         held = self._held.get(tenant, 0)
         return any(self._held.get(other, 0) + 2 <= held for other in self._queues)
 
@@ -81,7 +81,10 @@ class FairSlots:
             queue = self._queues.pop(tenant)
             waiter, _ = queue.popitem(last=False)
             if queue:
-                self._queues[tenant] = queue  # To the back of the line.
+                self._queues[tenant] = queue  # The tenant now comes after its equals.
             if not waiter.done():
                 self._take(tenant)
                 waiter.set_result(None)
+
+
+FairSlots = FairSemaphore

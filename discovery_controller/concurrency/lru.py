@@ -1,4 +1,4 @@
-"""A least-recently-used map that is bounded in bytes, and an honest way to weigh its values."""
+"""A least-recently-used cache, and a measure of the memory that a JSON value takes."""
 
 import sys
 from collections import OrderedDict
@@ -7,19 +7,25 @@ from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 
-# The key, the ordered map's node and the small records around a value.
+# Each entry is charged this many bytes for its key, its map node and the records around its value.
 ENTRY_OVERHEAD = 1024
 
 
-class ByteCache(Generic[V]):
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+class LruCache(Generic[V]):
+    """Bounded in bytes, in entries or in both. It is not thread-safe."""
+
+    def __init__(self, max_bytes: int = sys.maxsize, *, max_entries: int = sys.maxsize) -> None:
+        self.limit = max_bytes
+        self._max_entries = max_entries
         self.used = 0
         self.evictions = 0
         self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
 
     def get(self, key: Hashable) -> V | None:
         entry = self._entries.get(key)
@@ -28,15 +34,15 @@ class ByteCache(Generic[V]):
         self._entries.move_to_end(key)
         return entry[0]
 
-    def put(self, key: Hashable, value: V, size: int) -> None:
-        """Store the value. One that would not fit alone is left out, and evicts nothing."""
+    def put(self, key: Hashable, value: V, size: int = 0) -> None:
+        """Store a value of `size` bytes. One larger than the cache is not stored."""
         self.discard(key)
         size += ENTRY_OVERHEAD
         if size > self.limit:
             return
         self._entries[key] = (value, size)
         self.used += size
-        while self.used > self.limit:
+        while self.used > self.limit or len(self._entries) > self._max_entries:
             _, (_, freed) = self._entries.popitem(last=False)
             self.used -= freed
             self.evictions += 1
@@ -45,6 +51,9 @@ class ByteCache(Generic[V]):
         entry = self._entries.pop(key, None)
         if entry is not None:
             self.used -= entry[1]
+
+
+ByteCache = LruCache
 
 
 def memory_of(document: Any) -> int:

@@ -15,42 +15,42 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class _Flight:
+class _Call:
     task: asyncio.Task[Any]
     waiters: dict[asyncio.Future[None], None] = field(default_factory=dict)
     deadline: asyncio.TimerHandle | None = None
 
 
-class Flights:
+class SingleFlight:
     def __init__(self, *, grace_seconds: float = 5.0) -> None:
         self._grace_seconds = grace_seconds
-        self._flights: dict[Hashable, _Flight] = {}
+        self._calls: dict[Hashable, _Call] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._flights
+        return key in self._calls
 
     async def share(self, key: Hashable, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The outcome of the task that runs under `key`; `start` makes it if there is none."""
         loop = asyncio.get_running_loop()
-        flight = self._flights.get(key)
-        if flight is None:
-            flight = self._flights[key] = _Flight(loop.create_task(start()))
-            self._tasks.add(flight.task)
-            flight.task.add_done_callback(partial(self._landed, key, flight))
-        elif flight.deadline is not None:
-            flight.deadline.cancel()
-            flight.deadline = None
+        call = self._calls.get(key)
+        if call is None:
+            call = self._calls[key] = _Call(loop.create_task(start()))
+            self._tasks.add(call.task)
+            call.task.add_done_callback(partial(self._finish, key, call))
+        elif call.deadline is not None:
+            call.deadline.cancel()
+            call.deadline = None
 
         waiter: asyncio.Future[None] = loop.create_future()
-        flight.waiters[waiter] = None
+        call.waiters[waiter] = None
         try:
             await waiter
         finally:
-            del flight.waiters[waiter]
-            if not flight.waiters and not flight.task.done():
-                flight.deadline = loop.call_later(self._grace_seconds, self._abandon, key, flight)
-        result: T = flight.task.result()
+            del call.waiters[waiter]
+            if not call.waiters and not call.task.done():
+                call.deadline = loop.call_later(self._grace_seconds, self._abandon, key, call)
+        result: T = call.task.result()
         return result
 
     async def close(self) -> None:
@@ -58,22 +58,25 @@ class Flights:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _abandon(self, key: Hashable, flight: _Flight) -> None:
-        # Unlisted first, so that nobody joins a task that is being cancelled.
-        self._unlist(key, flight)
-        flight.task.cancel()
+    def _abandon(self, key: Hashable, call: _Call) -> None:
+        # The key is removed first, so that nobody joins a task that is being cancelled.
+        self._forget(key, call)
+        call.task.cancel()
 
-    def _landed(self, key: Hashable, flight: _Flight, task: asyncio.Task[Any]) -> None:
+    def _finish(self, key: Hashable, call: _Call, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        self._unlist(key, flight)
-        if flight.deadline is not None:
-            flight.deadline.cancel()
+        self._forget(key, call)
+        if call.deadline is not None:
+            call.deadline.cancel()
         if not task.cancelled():
             task.exception()  # A failure that nobody waits for any more is not worth a log line.
-        for waiter in flight.waiters:
+        for waiter in call.waiters:
             if not waiter.done():
                 waiter.set_result(None)
 
-    def _unlist(self, key: Hashable, flight: _Flight) -> None:
-        if self._flights.get(key) is flight:
-            del self._flights[key]
+    def _forget(self, key: Hashable, call: _Call) -> None:
+        if self._calls.get(key) is call:
+            del self._calls[key]
+
+
+Flights = SingleFlight

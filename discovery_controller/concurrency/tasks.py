@@ -1,0 +1,56 @@
+"""Runs tasks side by side, and reports their first failure instead of an ExceptionGroup."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Return the first failure in a group, however deeply nested, or else `error` itself."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A TaskGroup that raises its first failure, with that failure's own cause."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except BaseExceptionGroup as group:
+        first = first_error(group)
+        raise first from first.__cause__
+
+
+async def map_concurrently(
+    work: Callable[[T], Awaitable[R]], items: Iterable[T], *, limit: int
+) -> list[R]:
+    """Call `work` on up to `limit` items at once, and return the results in the items' order.
+
+    After a failure no new call starts, and the failure is raised once the running calls have
+    ended. They are not cancelled, since the outcome of a cancelled write would be unknown.
+    """
+    results: dict[int, R] = {}
+    failures: list[Exception] = []
+    numbered = enumerate(items)
+
+    async def worker() -> None:
+        for number, item in numbered:
+            if failures:
+                return
+            try:
+                results[number] = await work(item)
+            except Exception as error:
+                failures.append(error)
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(limit):
+            tasks.create_task(worker())
+    if failures:
+        raise failures[0]
+    return [results[number] for number in sorted(results)]

@@ -1,0 +1,51 @@
+import asyncio
+
+import pytest
+
+from discovery_controller.concurrency.tasks import first_error, map_concurrently, task_group
+
+
+def test_the_first_error_is_found_in_nested_groups():
+    first = KeyError()
+    assert first_error(ExceptionGroup("", [ExceptionGroup("", [first]), OSError()])) is first
+    assert first_error(first) is first
+
+
+async def test_a_task_group_raises_its_first_failure_with_its_cause():
+    async def fail():
+        raise KeyError from OSError("cause")
+
+    with pytest.raises(KeyError) as caught:
+        async with task_group() as tasks:
+            tasks.create_task(asyncio.Event().wait())
+            tasks.create_task(fail())
+    assert str(caught.value.__cause__) == "cause"
+
+
+async def test_a_map_keeps_the_order_and_the_limit():
+    running, most = set(), []
+
+    async def work(number):
+        running.add(number)
+        most.append(len(running))
+        for _ in range(10 - number):
+            await asyncio.sleep(0)
+        running.remove(number)
+        return -number
+
+    assert await map_concurrently(work, range(10), limit=3) == [-number for number in range(10)]
+    assert max(most) == 3
+
+
+async def test_a_failure_lets_running_calls_end_and_starts_no_more():
+    ended = []
+
+    async def work(number):
+        if number == 1:
+            raise KeyError
+        await asyncio.sleep(0)
+        ended.append(number)
+
+    with pytest.raises(KeyError):
+        await map_concurrently(work, range(10), limit=3)
+    assert ended == [0]
