@@ -3,10 +3,10 @@
 import asyncio
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
-from discovery_controller.api import Component, ComponentDigest, ConfigRef, Repository
+from discovery_controller.api import Component, ComponentDigest, ConfigRef, Query, Repository
 from discovery_controller.catalogs import ocm_config as inheritance
 from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.catalogs.sources import read_sources
@@ -16,6 +16,7 @@ from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository_spec import parse_repository_spec
 from discovery_controller.ocm.signing.digest import V4ALPHA1, descriptor_digest
+from discovery_controller.pipeline import Graph, Request
 from discovery_controller.runtime import (
     Client,
     ConfigMap,
@@ -80,6 +81,39 @@ class Catalogs:
         component = resolved.component
         entries = inheritance.propagated(component.status)
         return await self.open(client, resolved.repository_spec, entries, component.key.namespace)
+
+    def request(
+        self,
+        resolved: ResolvedComponent,
+        catalog: OcmCatalog,
+        query: Query,
+        *,
+        name: str,
+        not_before: float,
+        after_push: Callable[[], float],
+        graph_hashes: Collection[str | None] = (),
+    ) -> Request:
+        """A request for a Component's graph that is resolved again if our cached tags are stale.
+
+        They are stale if the Component has another digest for the root, or if the graph differs
+        from one of the `graph_hashes` that other replicas saw. `after_push` then gives the new
+        `not_before`.
+        """
+
+        async def recheck(graph: Graph) -> float | None:
+            differs = any(seen is not None and seen != graph.hash for seen in graph_hashes)
+            stale = differs or await self.cached_root_differs(catalog, resolved)
+            return after_push() if stale else None
+
+        return Request(
+            query=query,
+            catalog=catalog,
+            root=resolved.root,
+            not_before=not_before,
+            tenant=resolved.component.key.namespace,
+            name=name,
+            recheck=recheck,
+        )
 
     async def digest_of(self, fetched: Fetched, namespace: str) -> ComponentDigest:
         """The digest that a Component publishes for this descriptor."""

@@ -15,7 +15,6 @@ from discovery_controller.pipeline.errors import (
 )
 from discovery_controller.pipeline.loading import default_pipeline, load_pipeline
 from discovery_controller.pipeline.pipeline import Pipeline
-from discovery_controller.pipeline.request import Catalog, Request
 from discovery_controller.pipeline.results import (
     Outcome,
     Payload,
@@ -24,8 +23,16 @@ from discovery_controller.pipeline.results import (
     Selection,
 )
 from discovery_controller.pipeline.scheduler import Work
-from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
-from discovery_controller.pipeline.writers import ReturnOnly
+from discovery_controller.pipeline.stages import (
+    Catalog,
+    Extractor,
+    Request,
+    Resolver,
+    ReturnOnly,
+    Selector,
+    Throttle,
+    Writer,
+)
 
 __all__ = [
     "Catalog",
@@ -52,6 +59,7 @@ __all__ = [
     "Selector",
     "SelectorError",
     "StageError",
+    "Throttle",
     "Work",
     "WriteError",
     "Writer",

@@ -1,22 +1,24 @@
-"""Bounds the large results that are made and not yet stored. Internal.
+"""Limits how many large results are computed and not yet stored.
 
-A megabyte is far quicker to make than to write, so a new root would otherwise put the results of
-all its Discoveries in memory at once. Places are taken after a result is made, so that costly
-queries hold none. A result that finds no place is dropped, and made again when it has one.
+A megabyte is far quicker to compute than to write, so a new root would otherwise put the results
+of all its Discoveries in memory at once. A place is taken only after the result is computed, so
+that a costly query does not hold one while it runs. A result that finds no free place is dropped,
+and computed again when its query has got one.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.pipeline import Pipeline
-from discovery_controller.pipeline.request import Request
 from discovery_controller.pipeline.results import Outcome
+from discovery_controller.pipeline.stages import Request, Throttle
 
 PLACES = 32
-# Fewer than the default workers, so that one tenant's large writes leave some to the others.
+# This is below the default number of workers, so one tenant's large writes cannot occupy them all.
 PLACES_PER_TENANT = 4
-# About what a waiting reconcile takes anyway.
+# Results this small skip the limit: a waiting reconcile uses as much memory.
 SMALL_BYTES = 32 * 1024
 
 
@@ -32,23 +34,37 @@ class Backlog:
         request: Request,
         is_stored: Callable[[Outcome], bool],
     ) -> Outcome:
-        """As `Pipeline.run_on`. However it ends, call `release` once the result is gone."""
-        outcome = await pipeline._outcome_of(graph, request)
-        if outcome.size > SMALL_BYTES and not is_stored(outcome):
-            if self._places.has_room(request.tenant):
-                await self._take_place(request)
-            else:
-                del outcome
-                await self._take_place(request)
-                outcome = await pipeline._outcome_of(graph, request)
-        await pipeline._write(graph, request, outcome)
-        return outcome
+        return await pipeline.run_on(graph, request, throttle=self.throttle(is_stored))
+
+    def throttle(self, is_stored: Callable[[Outcome], bool]) -> Throttle:
+        """For one `Pipeline.run`. However the run ends, call `release` once its result is gone."""
+        return _BacklogThrottle(self, is_stored)
+
+    def has_room(self, tenant: str) -> bool:
+        return self._places.has_room(tenant)
+
+    async def acquire(self, tenant: str, name: str) -> None:
+        await self._places.acquire(tenant)
+        self._holders.add((tenant, name))
 
     def release(self, tenant: str, name: str) -> None:
+        """Free the query's place, if it holds one."""
         if (tenant, name) in self._holders:
             self._holders.remove((tenant, name))
             self._places.release(tenant)
 
-    async def _take_place(self, request: Request) -> None:
-        await self._places.acquire(request.tenant)
-        self._holders.add((request.tenant, request.name))
+
+@dataclass(frozen=True, slots=True)
+class _BacklogThrottle:
+    backlog: Backlog
+    is_stored: Callable[[Outcome], bool]
+
+    async def try_acquire(self, request: Request, outcome: Outcome) -> bool:
+        if outcome.size > SMALL_BYTES and not self.is_stored(outcome):
+            if not self.backlog.has_room(request.tenant):
+                return False
+            await self.acquire(request)
+        return True
+
+    async def acquire(self, request: Request) -> None:
+        await self.backlog.acquire(request.tenant, request.name)

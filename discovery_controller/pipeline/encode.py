@@ -1,12 +1,15 @@
-"""Collects a payload's items while measuring their JSON form, one item at a time."""
+"""Encodes a payload as JSON, one item at a time, to get its size and its hash."""
 
 import hashlib
 import math
+from array import array
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
 
+from discovery_controller.api import Summary
 from discovery_controller.formats.json_types import Json
 from discovery_controller.pipeline.errors import MarshalError, PayloadTooLargeError
 from discovery_controller.pipeline.results import Payload, PayloadLimit
@@ -15,6 +18,38 @@ from discovery_controller.pipeline.scheduler import Work
 _BYTES_PER_UNIT = 64
 # orjson reserves some 250 bytes for each entry of a list, and crashes if it cannot get them.
 _MAX_ENTRIES = 1_000_000
+
+
+class EncodedItems:
+    """The items of a result as JSON text. As objects they could take 25 times the memory."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        self._starts = array("Q", [0])
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    @property
+    def memory(self) -> int:
+        return len(self._text) + self._starts.itemsize * len(self._starts)
+
+    def append(self, item: bytes) -> None:
+        self._text += item
+        self._text += b","
+        self._starts.append(len(self._text))
+
+    def between(self, start: int, end: int) -> memoryview:
+        """The items from `start` up to `end`, joined by commas and without brackets."""
+        return memoryview(self._text)[self._starts[start] : self._starts[end]][:-1]
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedResult:
+    items: EncodedItems
+    hash: str
+    graph_hash: str
+    summary: Summary
 
 
 class Measured(NamedTuple):
@@ -30,9 +65,10 @@ def measure(
     work: Work,
     keep_text: Callable[[bytes], None] | None = None,
 ) -> Measured:
-    """Past the limit items are only counted: the refusal gives the size, and hides no error.
+    """Collect the items, or with `keep_text` pass each on as JSON and keep none as an object.
 
-    With `keep_text`, each item goes there as JSON, and none is kept as an object.
+    Items past the limit are encoded and then dropped, so that the error can state the full size
+    and a later item's own error is still reported.
     """
     items: list[Json] = []
     digest = hashlib.sha256(b"[")
@@ -42,7 +78,7 @@ def measure(
         count += 1
         if not isinstance(item, dict):
             raise MarshalError(f"result {count} is a {type(item).__name__}, not an object")
-        # Descriptors were checked when they were read.
+        # The other payload holds descriptors, whose values were checked when they were read.
         if payload.field == "extracted":
             _check_values(item, count, work)
         encoded = _encode(item, count)

@@ -14,7 +14,7 @@ from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.resolve import GraphResolver
 from discovery_controller.pipeline.scheduler import Scheduler
 from discovery_controller.pipeline.select import CelSelector
-from discovery_controller.pipeline.writers import ReturnOnly
+from discovery_controller.pipeline.stages import ReturnOnly
 
 
 def default_pipeline(

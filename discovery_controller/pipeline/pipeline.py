@@ -1,15 +1,16 @@
-"""Runs the stages in order. The controller, the CLI and the aggregated API all run this."""
+"""Runs the stages in order, for the controller, the command line and the aggregated API."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self, TypeVar
 
 from discovery_controller.api import Counts, Query, Root, Summary
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.encode import measure
+from discovery_controller.pipeline.encode import EncodedItems, EncodedResult, measure
 from discovery_controller.pipeline.errors import (
     ExtractError,
     ResolutionError,
@@ -18,11 +19,18 @@ from discovery_controller.pipeline.errors import (
     WriteError,
 )
 from discovery_controller.pipeline.metrics import PipelineMetrics
-from discovery_controller.pipeline.request import Request
-from discovery_controller.pipeline.results import Outcome, Selection
+from discovery_controller.pipeline.results import Outcome, PayloadLimit, Selection
 from discovery_controller.pipeline.scheduler import Scheduler, Work
-from discovery_controller.pipeline.stages import Extractor, Resolver, Selector, Writer
-from discovery_controller.pipeline.writers import OneAfterOther
+from discovery_controller.pipeline.stages import (
+    Extractor,
+    MultiWriter,
+    Request,
+    Resolver,
+    ReturnOnly,
+    Selector,
+    Throttle,
+    Writer,
+)
 from discovery_controller.runtime.errors import drop_tracebacks
 
 _T = TypeVar("_T")
@@ -48,12 +56,18 @@ class Pipeline:
 
     def writing_to(self, writer: Writer) -> Self:
         """A copy that also writes there, after any writer that was plugged in."""
-        return replace(self, writer=OneAfterOther(self.writer, writer))
+        return replace(self, writer=MultiWriter(self.writer, writer))
 
-    async def run(self, request: Request) -> Outcome:
-        """Answer the query, or raise the `StageError` of the first stage that fails."""
-        await self.check(request.query, tenant=request.tenant)
-        return await self.run_on(await self.resolve(request), request)
+    async def run(
+        self, request: Request, *, checked: bool = False, throttle: Throttle | None = None
+    ) -> Outcome:
+        """Answer the query, or raise the `StageError` of the first stage that fails.
+
+        Pass `checked` if you have called `check` already.
+        """
+        if not checked:
+            await self.check(request.query, tenant=request.tenant)
+        return await self.run_on(await self.resolve(request), request, throttle=throttle)
 
     async def check(self, query: Query, *, tenant: str = "") -> None:
         """Compile the query's expressions. Nothing is fetched."""
@@ -69,32 +83,48 @@ class Pipeline:
 
     async def resolve(self, request: Request) -> Graph:
         """Run the first stage alone."""
-        with self._measured("resolve"), _failing_as(ResolutionError, "resolve"):
-            return _expect(Graph, await self.resolver.resolve(request))
+        graph = await self._resolve(request)
+        not_before = await request.recheck(graph) if request.recheck else None
+        if not_before is not None and not_before > request.not_before:
+            graph = await self._resolve(replace(request, not_before=not_before))
+        return graph
 
-    async def run_on(self, graph: Graph, request: Request) -> Outcome:
+    async def run_on(
+        self, graph: Graph, request: Request, *, throttle: Throttle | None = None
+    ) -> Outcome:
         """Run the other three stages on a graph that `resolve` gave."""
-        outcome = await self._outcome_of(graph, request)
-        await self._write(graph, request, outcome)
-        return outcome
-
-    async def _outcome_of(self, graph: Graph, request: Request) -> Outcome:
+        evaluate = partial(self._evaluate, graph, request)
         try:
-            return await self._workers.run(
-                request.tenant, lambda work: self._evaluate(graph, request, work)
-            )
-        except StageError as error:
-            error.graph_hash = graph.hash
-            drop_tracebacks(error)  # They hold what was half built, while the report waits.
-            raise
-
-    async def _write(self, graph: Graph, request: Request, outcome: Outcome) -> None:
-        try:
+            outcome = await self._workers.run(request.tenant, evaluate)
+            if throttle is not None and not await throttle.try_acquire(request, outcome):
+                del outcome
+                await throttle.acquire(request)
+                outcome = await self._workers.run(request.tenant, evaluate)
             with self._measured("write"), _failing_as(WriteError, "write"):
                 await self.writer.write(request, outcome)
         except StageError as error:
             error.graph_hash = graph.hash
+            # The frames hold the half-built result, which must not wait for the error's report.
+            drop_tracebacks(error)
             raise
+        return outcome
+
+    async def encode_result(
+        self, graph: Graph, request: Request, limit: PayloadLimit
+    ) -> EncodedResult:
+        """Select and extract, and keep the result only as JSON text. No writer is called."""
+        limited = replace(self, writer=ReturnOnly(limit))
+
+        def evaluate(work: Work) -> EncodedResult:
+            items = EncodedItems()
+            outcome = limited._evaluate(graph, request, work, items.append)
+            return EncodedResult(items, outcome.payload_hash, outcome.graph_hash, outcome.summary)
+
+        return await self._workers.run(request.tenant, evaluate)
+
+    async def _resolve(self, request: Request) -> Graph:
+        with self._measured("resolve"), _failing_as(ResolutionError, "resolve"):
+            return _expect(Graph, await self.resolver.resolve(request))
 
     def _evaluate(
         self,
@@ -103,7 +133,7 @@ class Pipeline:
         work: Work,
         keep_text: Callable[[bytes], None] | None = None,
     ) -> Outcome:
-        # Computed here, so that the loop finds it ready if a stage fails.
+        # The hash is computed on this thread and cached, so that a failure costs the loop nothing.
         graph_hash = graph.hash
         try:
             with self._measured("select"), _failing_as(SelectorError, "select"):
@@ -128,11 +158,12 @@ class Pipeline:
             message=_message(selection, counts.results),
             graph_hash=graph_hash,
             digest_chain_whole=graph.digest_chain_whole,
+            graph=graph,
         )
 
     @contextmanager
     def _measured(self, stage: str) -> Iterator[None]:
-        """A run that is cancelled, or dropped to start again, is not counted."""
+        """Time a stage. A run that is cancelled, or that the scheduler restarts, is not counted."""
         started = time.monotonic()
         try:
             yield

@@ -20,7 +20,7 @@ from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.repository import Fetched, RepositoryError
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.pipeline.errors import ResolutionError
-from discovery_controller.pipeline.request import Request
+from discovery_controller.pipeline.stages import Request
 
 MAX_VERSIONS = 20_000
 MAX_BYTES = 512 * MIB

@@ -1,5 +1,6 @@
 """What the stages hand to each other."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -85,3 +86,5 @@ class Outcome:
     """For the Ready condition."""
     graph_hash: str
     digest_chain_whole: bool
+    graph: Graph | None = dataclasses.field(default=None, repr=False, compare=False)
+    """The graph that was queried. A pipeline always sets it."""

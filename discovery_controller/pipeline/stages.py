@@ -1,16 +1,72 @@
-"""The four stages of a query. To change one, wrap the default and delegate the rest to it.
+"""The request that a pipeline takes, and the interfaces of its four stages.
 
-A stage fails by raising a `StageError`; any other exception becomes that stage's error. Selectors
-and extractors run on worker threads and may be started again, so they are pure and do no I/O.
+To change a stage, wrap the default one and delegate the rest to it. A stage fails by raising a
+`StageError`, and any other exception becomes that stage's error. Selectors and extractors run on
+worker threads and may be restarted, so they must be pure and do no I/O.
 """
 
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from discovery_controller.api import Query
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.request import Request
+from discovery_controller.ocm.repository import Fetched
+from discovery_controller.ocm.repository_spec import RepositorySpec
 from discovery_controller.pipeline.results import Outcome, Payload, PayloadLimit, Selection
 from discovery_controller.pipeline.scheduler import Work
+
+
+class Catalog(Protocol):
+    """Where descriptors come from: a base repository with its resolvers and credentials."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the repository and the resolver rules, never with credentials."""
+
+    def repositories_for(
+        self, id: ComponentId, /, *, from_base: bool = False
+    ) -> Sequence[RepositorySpec]:
+        """The repositories that `fetch` would try."""
+
+    def cached(
+        self, id: ComponentId, /, *, not_before: float, from_base: bool = False
+    ) -> Fetched | None:
+        """What `fetch` would give, if that takes no request."""
+
+    async def fetch(
+        self,
+        id: ComponentId,
+        /,
+        *,
+        not_before: float,
+        from_base: bool = False,
+        admit: Callable[[int], None] | None = None,
+    ) -> Fetched:
+        """One component version. With `from_base`, resolvers are not consulted.
+
+        Before a download, `admit` is told its size in bytes, and may raise to prevent it.
+        """
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """One query over the graph below one root."""
+
+    query: Query
+    catalog: Catalog
+    root: ComponentId
+    not_before: float
+    """A tag that was checked since this time of `time.monotonic()` is trusted."""
+    tenant: str = ""
+    """Whose share of walks and CPU this uses: in a cluster, the namespace."""
+    name: str = ""
+    """The Discovery's name, if the query has one."""
+    on_progress: Callable[[int, int], None] | None = None
+    """Told, on the event loop, how many versions are fetched and how many are known of."""
+    recheck: Callable[[Graph], Awaitable[float | None]] | None = None
+    """Given the graph. If it returns a later `not_before`, the graph is resolved once more."""
 
 
 class Resolver(Protocol):
@@ -41,3 +97,40 @@ class Writer(Protocol):
 
     async def write(self, request: Request, outcome: Outcome) -> None:
         """Deliver the result, or raise a `StageError`."""
+
+
+class Throttle(Protocol):
+    """Limits how many results are in memory while they wait to be stored."""
+
+    async def try_acquire(self, request: Request, outcome: Outcome) -> bool:
+        """Whether the result may be written now. If not, the pipeline drops it."""
+
+    async def acquire(self, request: Request) -> None:
+        """Wait until there is room. The pipeline then computes the dropped result again."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReturnOnly:
+    """Writes nowhere, for callers that take the outcome from `Pipeline.run`."""
+
+    limit: PayloadLimit | None = None
+
+    async def write(self, request: Request, outcome: Outcome) -> None:
+        pass
+
+
+@dataclass(frozen=True, slots=True)
+class MultiWriter:
+    """Writes to both in order, under the smaller of their limits."""
+
+    first: Writer
+    second: Writer
+
+    @property
+    def limit(self) -> PayloadLimit | None:
+        limits = filter(None, (self.first.limit, self.second.limit))
+        return min(limits, key=lambda limit: limit.max_bytes, default=None)
+
+    async def write(self, request: Request, outcome: Outcome) -> None:
+        await self.first.write(request, outcome)
+        await self.second.write(request, outcome)

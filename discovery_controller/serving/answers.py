@@ -7,7 +7,7 @@ that another saw a different graph: a Discovery's `graphHash`, a token, or a Com
 import hashlib
 import time
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
 from prometheus_client import CollectorRegistry, Gauge
@@ -18,7 +18,7 @@ from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.repository import OcmCatalog
 from discovery_controller.pipeline import Graph, PayloadLimit, Request
-from discovery_controller.pipeline.encoded import EncodedResult, encode_result
+from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.services import Services
 from discovery_controller.serving.bodies import MAX_REPLY_BYTES
@@ -74,14 +74,7 @@ class Answers:
         await self._pipeline.check(query, tenant=tenant)
 
     async def graph(self, question: Question, *, seen_elsewhere: str | None = None) -> Graph:
-        started = time.monotonic()
-        request = self._request(question, started - self._ttl)
-        graph = await self._pipeline.resolve(request)
-        if {question.graph_hash, seen_elsewhere} - {None, graph.hash} or (
-            await self._catalogs.cached_root_differs(question.catalog, question.resolved)
-        ):
-            graph = await self._pipeline.resolve(replace(request, not_before=started))
-        return graph
+        return await self._pipeline.resolve(self._request(question, seen_elsewhere))
 
     async def result(self, question: Question, token: Token | None) -> EncodedResult:
         """The current result, which with a token must be the one that it is for."""
@@ -110,17 +103,18 @@ class Answers:
             # The call ahead of us may have asked the same.
             if (result := kept()) is None:
                 self._results.drop(tenant, key)
-                request = self._request(question, time.monotonic() - self._ttl)
-                result = await encode_result(self._pipeline, graph, request, _LIMIT)
+                result = await self._pipeline.encode_result(graph, self._request(question), _LIMIT)
                 self._results.put(tenant, key, result)
             return result
 
-    def _request(self, question: Question, not_before: float) -> Request:
-        return Request(
-            query=question.query,
-            catalog=question.catalog,
-            root=question.resolved.root,
-            not_before=not_before,
-            tenant=question.tenant,
+    def _request(self, question: Question, seen_elsewhere: str | None = None) -> Request:
+        now = time.monotonic()
+        return self._catalogs.request(
+            question.resolved,
+            question.catalog,
+            question.query,
             name=question.name,
+            not_before=now - self._ttl,
+            after_push=lambda: now,
+            graph_hashes=(question.graph_hash, seen_elsewhere),
         )

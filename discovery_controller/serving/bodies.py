@@ -8,7 +8,7 @@ from pydantic import Field
 from discovery_controller.api import Query
 from discovery_controller.formats.sizes import KIB, MIB, format_size
 from discovery_controller.pipeline import Graph
-from discovery_controller.pipeline.encoded import EncodedResult
+from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime import Json, LocalRef, Model
 from discovery_controller.runtime.aggregated import StatusError, Stream
 from discovery_controller.serving.tokens import Token

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from discovery_controller.pipeline.encoded import EncodedResult
+from discovery_controller.pipeline.encode import EncodedResult
 
 # The key, the summary, the timer and the records around them.
 _OVERHEAD_BYTES = 4096

@@ -47,8 +47,7 @@ class Stages:
         async def run():
             request = request_for(self.catalog, {"includeDescendants": name == "small"})
             request = replace(request, tenant=tenant, name=name)
-            graph = await self.pipeline.resolve(request)
-            await self.backlog.run_on(self.pipeline, graph, request, lambda _: stored)
+            await self.pipeline.run(request, throttle=self.backlog.throttle(lambda _: stored))
 
         return asyncio.create_task(run())
 

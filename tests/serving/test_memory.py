@@ -12,14 +12,13 @@ from discovery_controller.pipeline import (
     PayloadTooLargeError,
     default_pipeline,
 )
-from discovery_controller.pipeline.encoded import encode_result
 from tests.pipeline.catalogs import MemoryCatalog, ask, fan, request_for
 
 
 async def encoded(pipeline, spec=None, limit=2**20):
     request = request_for(MemoryCatalog(fan(30)), spec)
-    return await encode_result(
-        pipeline, await pipeline.resolve(request), request, PayloadLimit(limit)
+    return await pipeline.encode_result(
+        await pipeline.resolve(request), request, PayloadLimit(limit)
     )
 
 

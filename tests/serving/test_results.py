@@ -4,7 +4,7 @@ import random
 import pytest
 
 from discovery_controller.api import Root, Summary
-from discovery_controller.pipeline.encoded import EncodedItems, EncodedResult
+from discovery_controller.pipeline.encode import EncodedItems, EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.serving.bodies import page
 from discovery_controller.serving.results import Results
