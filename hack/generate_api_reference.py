@@ -46,7 +46,7 @@ HANDED_OUT = {
 # Only other modules of the package need these.
 INTERNAL_MEMBERS = {
     *("Backoff.seconds_after", "Projection.apply", "Selected.trim", "Graph.reached_by"),
-    *("Descriptor.stored_component", "Fetched.memory"),
+    *("Descriptor.stored_component", "Fetched.memory", "Pipeline.encode_result"),
     *("Manifest.definition", "Manifest.directives", "Manifest.encoded"),
 }
 NOT_MEMBERS = {"", "model_config", "crd_rules", "crd_options"}
