@@ -21,7 +21,8 @@ from prometheus_client import CollectorRegistry
 from pydantic import BaseModel
 
 from discovery_controller.cli import main
-from discovery_controller.cli.run.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import assemble
+from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime.aggregated import AggregatedApi
 from discovery_controller.runtime.manager.probes import metrics_routes, probe_routes
 from discovery_controller.runtime.metrics import Metrics
@@ -148,7 +149,7 @@ def route_lines() -> Iterator[str]:
     metrics = Metrics(CollectorRegistry())
     for route in (*metrics_routes(metrics), *probe_routes(healthz={}, readyz={})):
         yield f"route {route.method} {route.path}"
-    manager = assemble(Flags.parse("--subresource-bind-address=127.0.0.1:8443"))
+    manager = assemble(parse_flags("--subresource-bind-address=127.0.0.1:8443"))
     api = manager.require(AggregatedApi)
     for permission in api.permissions():
         for verb in permission.verbs:

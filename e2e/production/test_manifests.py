@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import pytest
 
-from discovery_controller.cli.run.assembly import Flags
+from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import Manager
 from discovery_controller.testing import KubectlError
 from e2e.harness.cluster import SYSTEM_NAMESPACE
@@ -106,7 +106,7 @@ def test_flags_ports_selectors_and_accounts_agree(name):
     leases = set()
     for deployment in deployments:
         # The CA file exists only in the Pod.
-        flags = Flags.parse(*(f for f in flags_of(deployment) if "--registry-ca-file" not in f))
+        flags = parse_flags(*(f for f in flags_of(deployment) if "--registry-ca-file" not in f))
         ports = {port["name"]: port["containerPort"] for port in container_of(deployment)["ports"]}
         leases.add(flags.lease_name)
         assert flags.leader_elect and flags.deny_loopback
@@ -142,7 +142,7 @@ def test_the_chart_and_kustomize_run_the_same_pod_of_this_version(variant):
     for documents in (rendered(variant), helm_template(*SAME_INSTALL[variant])):
         [deployment] = copy.deepcopy(of_kind(documents, "Deployment"))
         container = container_of(deployment)
-        container["args"] = Flags.parse(
+        container["args"] = parse_flags(
             *flags_of(deployment), "--leader-election-id=discovery-controller"
         )
         container.pop("imagePullPolicy", None)
@@ -164,8 +164,8 @@ def test_the_kubelets_limits_leave_room_for_the_process(name):
         for probe in ("startupProbe", "livenessProbe"):
             assert container[probe]["httpGet"] == {"path": "/healthz", "port": "probes"}
         assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": "probes"}
-        limit = Flags.parse(f"--resolver-cache-size={container['resources']['limits']['memory']}")
-        flags = Flags.parse(*(f for f in flags_of(deployment) if "--registry-ca-file" not in f))
+        limit = parse_flags(f"--resolver-cache-size={container['resources']['limits']['memory']}")
+        flags = parse_flags(*(f for f in flags_of(deployment) if "--registry-ca-file" not in f))
         assert limit.resolver_cache_size >= flags.resolver_cache_size + LARGEST_GRAPH + 256 * 2**20
         assert "/tmp" in [mount["mountPath"] for mount in container["volumeMounts"]]
         assert pod["enableServiceLinks"] is False

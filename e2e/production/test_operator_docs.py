@@ -5,8 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from discovery_controller.cli.run.assembly import Flags
-from discovery_controller.cli.run.command import run
+from discovery_controller.cli.run.command import parse_flags, run
 from e2e.harness.manifests import MANIFESTS, ROOT, container_of, flags_of, kustomize, of_kind
 
 
@@ -38,7 +37,7 @@ def test_the_kustomization_of_the_install_sets_the_image_and_a_flag(tmp_path):
     [deployment] = of_kind(kustomize(tmp_path / "deploy"), "Deployment")
 
     assert container_of(deployment)["image"] in page("operations.md")
-    assert Flags.parse(*flags_of(deployment)).allowed_registries == ("registry.example",)
+    assert parse_flags(*flags_of(deployment)).allowed_registries == ("registry.example",)
 
 
 def test_the_network_policy_and_the_quota_are_valid(cluster):

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from importlib.metadata import distribution
 
-from discovery_controller.cli.run.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import assemble
+from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import Json, Manager, Permission, policy_rules
 from discovery_controller.runtime.objects.rbac import READ_VERBS
 from hack.generate_crds import kinds
@@ -21,7 +22,7 @@ def our_controllers() -> list[str]:
 
 def needs_of(*flags: str) -> list[Permission]:
     """What `discovery-controller run FLAGS` needs wherever it watches."""
-    return assemble(Flags.parse(*flags)).permissions()
+    return assemble(parse_flags(*flags)).permissions()
 
 
 def role(name: str, permissions: Iterable[Permission], *, namespace: str | None = None) -> Json:

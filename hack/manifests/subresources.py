@@ -1,7 +1,8 @@
 """The objects that register the aggregated API, from what its server declares."""
 
 from discovery_controller import serving
-from discovery_controller.cli.run.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import assemble
+from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import Json, Key, Permission, policy_rules
 from discovery_controller.runtime.aggregated import AggregatedApi
 from hack.manifests import rbac
@@ -12,7 +13,7 @@ _SERVICE_PORT = 443
 
 def _declared() -> tuple[AggregatedApi, list[Permission]]:
     """The API, and the rights that its handlers add to those of the controllers."""
-    manager = assemble(Flags.parse())
+    manager = assemble(parse_flags())
     of_controllers = len(manager.permissions())
     serving.setup(manager, "127.0.0.1:8443")
     return manager.require(AggregatedApi), manager.permissions()[of_controllers:]

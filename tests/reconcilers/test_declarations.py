@@ -6,7 +6,8 @@ import pytest
 
 from discovery_controller.api import Discovery
 from discovery_controller.api.cached import WITHOUT_PAYLOAD
-from discovery_controller.cli.run.assembly import Flags, assemble
+from discovery_controller.cli.run.assembly import assemble
+from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import policy_rules
 from reconcilers.reporting import next_poll
 
@@ -14,7 +15,7 @@ READ = {"get", "list", "watch"}
 
 
 def granted(controllers):
-    manager = assemble(Flags.parse(f"--controllers={controllers}"))
+    manager = assemble(parse_flags(f"--controllers={controllers}"))
     verbs = {}
     for rule in policy_rules(manager.permissions()):
         for resource in rule["resources"]:
@@ -47,7 +48,7 @@ def test_beside_upstream_no_status_but_a_discoverys_may_be_written():
 
 @pytest.mark.parametrize(("flags", "informers"), [([], 1), (["--watch-label-selector=a=b"], 2)])
 def test_no_informer_holds_payloads(flags, informers):
-    manager = assemble(Flags.parse(*flags))
+    manager = assemble(parse_flags(*flags))
     scopes = [informer.scope for informer in manager._informers]
     watched = [scope for scope in scopes if scope.resource_type == Discovery.resource_type]
     assert [scope.projection for scope in watched] == [WITHOUT_PAYLOAD] * informers

@@ -15,7 +15,6 @@ import click
 import structlog
 
 from discovery_controller.cli.collector import exempt_start_up
-from discovery_controller.cli.run.command import run
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline
@@ -39,7 +38,7 @@ _ENTRY_POINTS = "discovery_controller.reconcilers"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Flags:
-    """The flags of `run`, parsed. Their defaults and meanings are in that command."""
+    """The flags of `run`, parsed. Their defaults and meanings are in `command.py`."""
 
     kubeconfig: Path | None
     context: str | None
@@ -65,10 +64,6 @@ class Flags:
     default_service_account: str
     log_level: str
     log_format: Literal["json", "console"]
-
-    @classmethod
-    def parse(cls, *arguments: str) -> "Flags":
-        return cls(**run.make_context("run", list(arguments)).params)
 
     @property
     def lease_name(self) -> str:

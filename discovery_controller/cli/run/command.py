@@ -6,9 +6,12 @@ import sys
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from discovery_controller.cli.run.assembly import Flags
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -223,3 +226,10 @@ def run(**flags: Any) -> None:
     from discovery_controller.cli.run.assembly import Flags, run_manager
 
     sys.exit(run_manager(Flags(**flags)))
+
+
+def parse_flags(*arguments: str) -> "Flags":
+    """The flags that `run` would get from these arguments and the environment."""
+    from discovery_controller.cli.run.assembly import Flags
+
+    return Flags(**run.make_context("run", list(arguments)).params)

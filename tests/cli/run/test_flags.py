@@ -4,13 +4,13 @@ import click
 import pytest
 
 from discovery_controller.cel import parser
-from discovery_controller.cli.run.assembly import Flags, assemble
-from discovery_controller.cli.run.command import run
+from discovery_controller.cli.run.assembly import assemble
+from discovery_controller.cli.run.command import parse_flags, run
 from discovery_controller.services import Services, Settings
 
 
 def test_the_defaults_are_safe_and_match_those_of_the_library():
-    flags = Flags.parse()
+    flags = parse_flags()
     settings = assemble(flags).require(Services).settings
 
     assert settings == Settings()
@@ -23,7 +23,7 @@ def test_the_defaults_are_safe_and_match_those_of_the_library():
 def test_the_cel_grammar_is_built_before_the_manager_runs():
     parser._grammar.cache_clear()
 
-    assemble(Flags.parse("--controllers=discovery"))
+    assemble(parse_flags("--controllers=discovery"))
 
     assert parser._grammar.cache_info().currsize == 1
 
@@ -38,14 +38,14 @@ def test_a_flag_wins_over_its_variable(monkeypatch):
     monkeypatch.setenv("DISCOVERY_CONTROLLER_ALLOW_LOCAL_PATHS", "false")
     monkeypatch.setenv("DISCOVERY_CONTROLLER_WORKERS", "2")
 
-    flags = Flags.parse("--workers", "5")
+    flags = parse_flags("--workers", "5")
 
     assert (flags.leader_elect, flags.allow_local_paths, flags.workers) == (True, False, 5)
-    assert Flags.parse("--leader-elect=false").leader_elect is False
+    assert parse_flags("--leader-elect=false").leader_elect is False
 
 
 def test_a_switch_does_not_swallow_the_next_flag():
-    flags = Flags.parse("--leader-elect", "--deny-loopback=true", "--allow-local-paths")
+    flags = parse_flags("--leader-elect", "--deny-loopback=true", "--allow-local-paths")
     assert flags.leader_elect and flags.deny_loopback and flags.allow_local_paths
 
 
@@ -54,17 +54,17 @@ def test_a_switch_does_not_swallow_the_next_flag():
     [("0", 0), ("4096", 4096), ("64Mi", 2**26), ("64MiB", 2**26), ("1.5G", 1_500_000_000)],
 )
 def test_sizes_are_read_as_kubernetes_writes_them(text, size):
-    assert Flags.parse(f"--resolver-cache-size={text}").resolver_cache_size == size
+    assert parse_flags(f"--resolver-cache-size={text}").resolver_cache_size == size
 
 
 def test_lists_tolerate_spaces_and_repeats():
-    flags = Flags.parse("--controllers= discovery, refresh,discovery,")
+    flags = parse_flags("--controllers= discovery, refresh,discovery,")
     assert flags.controllers == ("discovery", "refresh")
 
 
 def test_shards_get_leases_of_their_own_and_replicas_share_one():
     def lease(*flags):
-        return Flags.parse(*flags).lease_name
+        return parse_flags(*flags).lease_name
 
     a, b, team = "--watch-label-selector=shard=a", "--watch-label-selector=shard=b", "--namespace=x"
 
@@ -97,6 +97,6 @@ def test_shards_get_leases_of_their_own_and_replicas_share_one():
 )
 def test_a_bad_value_is_a_usage_error_that_names_the_flag_and_the_cause(flag, cause):
     with pytest.raises(click.BadParameter) as refused:
-        assemble(Flags.parse(flag))
+        assemble(parse_flags(flag))
     assert flag.partition("=")[0] in refused.value.format_message()
     assert cause in refused.value.format_message()
