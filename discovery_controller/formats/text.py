@@ -36,6 +36,11 @@ def clean_text(text: str) -> str:
     return text
 
 
+def shown(text: str, limit: int = 100) -> str:
+    """Fit a user's or a server's text into a message: one line of bounded length."""
+    return " ".join(text[:limit].split()) + ("..." if len(text) > limit else "")
+
+
 def _detect_encoding(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import orjson
 
@@ -14,13 +15,15 @@ from discovery_controller.api.installation import ConfigMapSource, Installation,
 from discovery_controller.catalogs import Catalogs, resolved_component
 from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.formats.sizes import MIB
+from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
 from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE
 from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.graph.locate import Located, LocateError, locate
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
 from reconcilers.failures import registry_failure
-from reconcilers.installation.resources import locate
 
 _REMEMBERED_BYTES = 64 * MIB
 _OVERHEAD_BYTES = 1000
@@ -86,15 +89,26 @@ class Sources:
     ) -> Loaded:
         resolved = resolved_component(cache, key.sibling(source.component_ref.name))
         catalog = await self._catalogs.open_component(own, resolved)
-        not_before = time.monotonic() - self._tag_ttl.total_seconds()
         try:
-            located = await locate(self._catalogs, catalog, resolved, source, not_before)
+            located = await locate(
+                catalog,
+                resolved.root,
+                pin=resolved.digest.to_json() if resolved.digest else None,
+                signed=bool(resolved.component.spec.verify),
+                reference_path=source.reference_path or (),
+                resource=source.resource,
+                not_before=time.monotonic() - self._tag_ttl.total_seconds(),
+                in_thread=partial(self._catalogs.off_loop, key.namespace),
+            )
+            _refuse_unsupported(located)
             resource = hashlib.sha256(orjson.dumps(located.resource)).hexdigest()
             content = key.namespace, f"{located.fetched.manifest_digest} {resource}"
             if (manifests := self._recall(content)) is not None:
                 return Loaded(str(located), manifests)
             access = located.resource["access"]
             blob = await catalog.local_blob(located.fetched, access, limit=MAX_SOURCE_BYTES)
+        except LocateError as error:
+            raise ManifestError(str(error)) from None
         except OcmError as error:
             raise registry_failure(_UNAVAILABLE, f"the graph of {resolved.root}", error) from error
 
@@ -104,7 +118,7 @@ class Sources:
 
         try:
             manifests = await self._catalogs.off_loop(key.namespace, read)
-        except ManifestError as error:
+        except (LocateError, ManifestError) as error:
             raise ManifestError(f"{located}: {error}") from None
         self._remember(content, manifests)
         return Loaded(str(located), manifests)
@@ -123,3 +137,14 @@ class Sources:
         self._size += size
         while self._size > _REMEMBERED_BYTES and len(self._parsed) > 1:
             self._size -= self._parsed.popitem(last=False)[1][1]
+
+
+def _refuse_unsupported(located: Located) -> None:
+    access = located.resource["access"] or {}
+    access_type = str(access.get("type", "none"))
+    described = f"{located.resource['type']} {access_type} {access.get('mediaType', '')}".lower()
+    for word, refusal in (("helm", NO_HELM), ("kustomiz", NO_KUSTOMIZE)):
+        if word in described:
+            raise ManifestError(f"{located}: {refusal}")
+    if access_type.lower().removesuffix("/v1") != "localblob":
+        raise ManifestError(f"{located} has the access {shown(access_type)}, not localBlob")
