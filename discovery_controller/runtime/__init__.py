@@ -3,7 +3,11 @@
 Each is imported on first use, so a program that only declares models loads no HTTP client.
 """
 
+import ast
+import functools
 import importlib
+import inspect
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -159,53 +163,21 @@ __all__ = [
     "set_condition",
 ]
 
-_NAMES_BY_MODULE = {
-    "controller.backoff": "Backoff",
-    "cache.reader": "Cache",
-    "client.streams": "ProcessOutput RemoteProcess Tunnel",
-    "client.typed": "Client",
-    "client.config": "ClusterConfig",
-    "controller.conditions": "Report remove_condition report_kstatus set_condition",
-    "controller.context": "Context",
-    "controller.builder": "Builder Controller Reconcile",
-    "kinds.core_kinds": "ConfigMap Secret",
-    "crd.generate": "crd_for",
-    "crd.markers": "Column CrdOptions ScaleSubresource ValidationRule",
-    "crd.schema": "CrdError",
-    "manager.election": "Election",
-    "client.endpoint": "Endpoint",
-    "errors": (
-        "ApiError ConfigurationError Conflict ConnectionFailed ControllerError EvictionBlocked "
-        "Forbidden Gone Invalid InvalidObject LeadershipLost NotFound NotWatched ReconcileError "
-        "SyncFailed TerminalError"
-    ),
-    "controller.events": "Events",
-    "logs": "configure_logging",
-    "manager.manager": "Manager",
-    "client.pods": "POD PodCalls",
-    "controller.predicates": "Change Predicate any_of changed generation_changed",
-    "objects.rbac": "Permission policy_rules",
-    "controller.run_once": "RequestSpec RequestStatus run_once",
-    "objects.resource": (
-        "Condition Json Key LocalRef Model Object ObjectMeta OwnerReference Resource "
-        "ResourceType Status"
-    ),
-    "controller.result": "Result",
-    "kinds.scale": "Scale",
-    "cache.store": "Index Projection",
-    "controller.trigger": "Trigger",
-}
-
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _NAMES_BY_MODULE.items():
-            if name in names.split():
-                value = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-                globals()[name] = value
-                return value
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_modules()[name]), name)
+        return value
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+    @functools.cache
+    def _modules() -> dict[str, str]:
+        """Return the module of each name, as the imports at the top of this file give it."""
+        nodes = ast.walk(ast.parse(inspect.getsource(sys.modules[__name__])))
+        imports = (node for node in nodes if isinstance(node, ast.ImportFrom))
+        return {alias.name: node.module for node in imports for alias in node.names}
