@@ -5,8 +5,11 @@ named or under a node that keeps unknown fields. What cannot be said that way is
 path of the field, never loosened in silence.
 """
 
+import ast
+import inspect
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 from pydantic import BaseModel
 from pydantic.errors import PydanticInvalidForJsonSchema
@@ -14,7 +17,6 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticSerializationError, core_schema
 
 from discovery_controller.formats.json_types import Json
-from discovery_controller.runtime.crd.field_docs import field_docs
 from discovery_controller.runtime.errors import ConfigurationError
 
 KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
@@ -70,10 +72,43 @@ class _WithRules(GenerateJsonSchema):
 
 
 def _describe(model: type[BaseModel], properties: Json) -> None:
-    docs = field_docs(model)
+    docs = _field_docs(model)
     for name, field in model.model_fields.items():
         if name in docs and field.description is None:
             properties.get(field.alias or name, {})["description"] = docs[name]
+
+
+def _field_docs(cls: type) -> dict[str, str]:
+    """Read the docstring under each field from the source of the class that last declares it.
+
+    Pydantic can do this as each class is defined, but that would be most of a model's import
+    time, and only a CRD needs the docstrings.
+    """
+    docs: dict[str, str] = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.partition(".")[0] not in ("builtins", "typing", "pydantic"):
+            docs |= _own_docs(base)
+    return {name: text for name, text in docs.items() if text}
+
+
+def _own_docs(cls: type) -> dict[str, str]:
+    if not cls.__name__.isidentifier():  # Resource[Spec, Status] declares nothing.
+        return {}
+    try:
+        source = inspect.getsource(cls)
+    except (OSError, TypeError):  # Made at run time, or in a shell.
+        return {}
+    # An indented class parses as the body of a block; dedenting could fail on its strings.
+    tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+    body = next(node.body for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    docs = {}
+    for statement, following in pairwise([*body, None]):
+        match statement, following:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                docs[name] = inspect.cleandoc(text)
+            case ast.AnnAssign(ast.Name(name)), _:
+                docs[name] = ""
+    return docs
 
 
 def _serialize_defaults(model: type[BaseModel], properties: Json) -> None:
