@@ -13,6 +13,7 @@ from typing import Protocol
 
 import structlog
 
+from discovery_controller.concurrency.backoff import exponential_backoff
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.store import Entry, Projection
 from discovery_controller.runtime.client.endpoint import (
@@ -74,7 +75,7 @@ class Reflector:
         self._scope = scope
         self._sink = sink
         self._resource_version: str | None = None
-        self._pause = 0.0
+        self._failures = 0
         self._warm_up_tries = 0
         self._last_failure_at = 0.0
 
@@ -91,7 +92,7 @@ class Reflector:
     def _pause_after(self, error: ControllerError) -> float:
         now = asyncio.get_running_loop().time()
         if now - self._last_failure_at > _PAUSE_RESET_SECONDS:
-            self._pause, self._warm_up_tries = 0.0, 0
+            self._failures = self._warm_up_tries = 0
         self._last_failure_at = now
         if _is_warming_up(error) and self._warm_up_tries < _WARM_UP_TRIES:
             self._warm_up_tries += 1
@@ -103,8 +104,9 @@ class Reflector:
         else:
             self._sink.set_failure(error)
             _log.error("cannot list or watch", resource=resource, error=str(error))
-        self._pause = min(max(self._pause * 2, _FIRST_PAUSE), _LONGEST_PAUSE)
-        return self._pause * random.uniform(1, 2)
+        pause = exponential_backoff(self._failures, base=_FIRST_PAUSE, cap=_LONGEST_PAUSE)
+        self._failures += 1
+        return pause * random.uniform(1, 2)
 
     async def _stream(self) -> bool:
         """Sync by streaming list and go on watching it. False if a paged list is needed."""
