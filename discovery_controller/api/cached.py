@@ -41,7 +41,7 @@ def _hash_payload(document: Json) -> Json:
     return document
 
 
-# An object can be 1 MiB, and a whole page is parsed before any of it is dropped.
+# Pages are small because an object can be 1 MiB, and a page is parsed before it is trimmed.
 WITHOUT_PAYLOAD = Projection(transform=_hash_payload, page_size=20)
 
 DISCOVERIES_BY_COMPONENT = Index(

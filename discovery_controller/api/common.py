@@ -66,8 +66,8 @@ class ConfiguredSpec(Model):
 
 
 class ConfiguredStatus(Status):
-    # A factory keeps the default out of the CRD: on these kinds the field is absent until the
-    # first success, so that a stall before it reads as Failed to kstatus and not as InProgress.
+    # A factory keeps the default out of the CRD, so the field is absent until the first success.
+    # With -1 there, kstatus would report an object that stalls before then as InProgress.
     observed_generation: int = Field(default_factory=lambda: -1, exclude_if=lambda seen: seen < 0)
     """The last generation that was reconciled with success."""
     effective_ocm_config: list[ConfigRef] | None = Field(default=None, alias="effectiveOCMConfig")

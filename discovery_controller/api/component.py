@@ -70,7 +70,7 @@ class ComponentDigest(Model):
 class ComponentInfo(Model):
     """A resolved component version."""
 
-    # Required on write only: beside upstream's controllers we read what another CRD let through.
+    # Our CRD requires these fields. The model does not, because upstream's CRD may be installed.
     model_config = ConfigDict(
         json_schema_extra={"required": ["component", "repositorySpec", "version"]}
     )

@@ -110,8 +110,8 @@ class DefinedType(Model):
 class InventoryEntry(Model):
     """One object that was applied, or is about to be. The version is no part of its identity."""
 
-    # This is stored, and all that a deletion has to go by. Words are plain strings and every new
-    # field needs a default, so that each release opens what any other has written.
+    # Deletion relies on the stored entries alone, so each release must read those of any other.
+    # Policies and phases are therefore plain strings, and every new field needs a default.
     group: str = ""
     version: str
     kind: str

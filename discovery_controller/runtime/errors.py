@@ -125,7 +125,7 @@ class TerminalError(ReconcileError):
 
 
 def drop_tracebacks(error: BaseException) -> None:
-    """Let go of the variables of every function that `error` and its causes came through.
+    """Remove the tracebacks of `error` and its causes, which frees their frames' variables.
 
     Frames and errors often refer to each other. The garbage collector counts objects and not
     bytes, so it can leave large values in such cycles for a long time.

@@ -1,4 +1,4 @@
-"""A store that a reflector keeps current, and the handlers that hear of its changes.
+"""A store that a reflector keeps current, and the handlers that are told of its changes.
 
 The store and its indexes change before any handler runs.
 """
@@ -65,7 +65,7 @@ class Informer:
             return self.store.prepare(self.scope.projection.apply(document))
         except Exception:
             _log.exception("transform failed", name=metadata.get("name"))
-            # Kept, so that it does not look deleted; unreadable, so that it does not look empty.
+            # Dropping the object would look like a deletion, so it stays and reading it fails.
             entry = Entry.of({"metadata": metadata})
             entry.readable = False
             return entry
@@ -88,7 +88,7 @@ class Informer:
         deltas = [Delta(old, None) for key, old in before.items() if key not in after]
         for key, entry in after.items():
             deltas.extend(_deltas(before.get(key), entry, background=first))
-        # Not a maximum with the old value: after an etcd restore, versions go back.
+        # The version may be lower than before, because an etcd restore sets versions back.
         self._newest_version = _number(resource_version)
         for key in list(self._waiters):
             self._wake(key)
@@ -100,7 +100,7 @@ class Informer:
         self.failure = failure
 
     def watches(self, served: ResourceType) -> bool:
-        """Whether this is our resource, at any version: only then do resourceVersions compare."""
+        """Whether this is the watched resource, at any API version."""
         ours = self.scope.resource_type
         return served.plural == ours.plural and served.group == ours.group
 
@@ -111,7 +111,7 @@ class Informer:
         """Whether the store reflects the write, or never will because it is out of scope."""
         entry = self.store.entries.get(write.key)
         if write.removed:
-            # A removal answers with the old resourceVersion, or with none.
+            # The answer to a deletion has no new resourceVersion to wait for.
             return entry is None or entry.uid != write.uid
         if entry is None and not self._covers(write):
             return True
@@ -211,5 +211,5 @@ def _deltas(old: Entry | None, new: Entry, *, background: bool) -> tuple[Delta, 
 
 
 def _number(resource_version: str) -> int:
-    """An aggregated server's versions may be opaque; those are never waited for."""
+    """An aggregated server's versions may not be numbers. As 0, they are never waited for."""
     return int(resource_version) if resource_version.isdecimal() else 0

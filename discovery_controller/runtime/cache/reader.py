@@ -18,7 +18,7 @@ class Cache:
 
     def __init__(self, informers: Iterable[Informer]) -> None:
         self._informers = list(informers)
-        # Of several informers for one kind, the one that holds the most answers.
+        # If a kind has several informers, read from the one with whole objects and no selector.
         fullest_last = sorted(
             self._informers,
             key=lambda i: (not i.scope.projection.metadata_only, not i.scope.label_selector),

@@ -1,7 +1,8 @@
 """Lists and watches one resource for ever, and tells a sink what it sees.
 
-With no resourceVersion it syncs: by streaming list, else by paged list. With one it watches.
-Only an expired or too-new resourceVersion leads back to a sync; every other failure resumes.
+It first loads every object with a streaming list, or with a paged list if the server has none,
+and then watches from that resourceVersion. It lists again only if the server finds the
+resourceVersion expired or too new. After any other failure it resumes the watch.
 """
 
 import asyncio
@@ -37,7 +38,7 @@ from discovery_controller.runtime.objects.resource import ResourceType
 _log = structlog.get_logger()
 
 _WATCH_SECONDS = (300, 600)
-# The server ends a watch on time. If it has not by then, the connection is silently dead.
+# The server ends a watch at its timeout, so one that outlasts it by this much is a dead connection.
 _WATCH_GRACE_SECONDS = 5
 # A server that ignores sendInitialEvents would otherwise keep a sync waiting for minutes.
 _STREAM_SILENCE_SECONDS = 15
@@ -214,7 +215,7 @@ async def _decode_events(chunks: AsyncIterator[bytes]) -> _Events:
             if not has_metadata(document) or "resourceVersion" not in document["metadata"]:
                 raise ConnectionFailed("the watch sent something that is not an event")
             yield type_, document
-        # Reading buffered data never suspends, so a burst would keep the loop to itself.
+        # Reading buffered data never suspends, so without this a burst would block the loop.
         await asyncio.sleep(0)
 
 
@@ -227,5 +228,5 @@ def _needs_sync(error: ControllerError) -> bool:
 
 
 def _is_warming_up(error: ControllerError) -> bool:
-    """The first watch of a custom kind starts the server's cache for it, and is turned away."""
+    """The server refuses the first watch of a custom kind while it starts its cache for it."""
     return isinstance(error, ApiError) and error.code == 429 and "initializing" in error.message

@@ -58,7 +58,7 @@ class Index(Generic[ObjectT]):
     values: Callable[[ObjectT], Iterable[Hashable]]
 
 
-_Filing = tuple[Index[Any], Hashable]
+_IndexKey = tuple[Index[Any], Hashable]
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class Entry:
     generation: int
     terminating: bool
     data: bytes
-    filings: tuple[_Filing, ...] = ()
+    index_keys: tuple[_IndexKey, ...] = ()
     readable: bool = True
 
     @classmethod
@@ -83,7 +83,7 @@ class Entry:
             metadata.get("resourceVersion", ""),
             metadata.get("generation", 0),
             metadata.get("deletionTimestamp") is not None,
-            # The copy sheds the spare room that orjson leaves in its buffer.
+            # orjson allocates more than it fills, and the copy frees the excess.
             bytes(memoryview(orjson.dumps(document))),
         )
 
@@ -106,46 +106,46 @@ class Store:
     def __init__(self) -> None:
         self.entries: dict[Key, Entry] = {}
         self.indexes: list[Index[Any]] = []
-        self._filed: dict[_Filing, dict[Key, None]] = {}
+        self._indexed: dict[_IndexKey, dict[Key, None]] = {}
 
     def prepare(self, document: Json) -> Entry:
         """An entry with its index values, not yet stored."""
         entry = Entry.of(document)
-        filings: dict[_Filing, None] = {}
+        index_keys: dict[_IndexKey, None] = {}
         for index in self.indexes:
             try:
                 for value in index.values(entry.read(index.kind)):
-                    filings[index, value] = None
+                    index_keys[index, value] = None
             except InvalidObject as error:
                 _log().warning("object left out of an index", error=str(error))
             except Exception:
                 _log().exception("indexer failed", kind=index.kind.__name__, key=str(entry.key))
-        entry.filings = tuple(filings)
+        entry.index_keys = tuple(index_keys)
         return entry
 
     def put(self, entry: Entry) -> Entry | None:
         """Store the entry, and return the one that it replaces."""
         old = self.remove(entry.key)
         self.entries[entry.key] = entry
-        for filing in entry.filings:
-            self._filed.setdefault(filing, {})[entry.key] = None
+        for index_key in entry.index_keys:
+            self._indexed.setdefault(index_key, {})[entry.key] = None
         return old
 
     def remove(self, key: Key) -> Entry | None:
         old = self.entries.pop(key, None)
-        for filing in old.filings if old else ():
-            keys = self._filed[filing]
+        for index_key in old.index_keys if old else ():
+            keys = self._indexed[index_key]
             del keys[key]
             if not keys:
-                del self._filed[filing]
+                del self._indexed[index_key]
         return old
 
     def replace(self, entries: Iterable[Entry]) -> dict[Key, Entry]:
         """Swap the whole content, and return the old one."""
-        old, self.entries, self._filed = self.entries, {}, {}
+        old, self.entries, self._indexed = self.entries, {}, {}
         for entry in entries:
             self.put(entry)
         return old
 
     def keys_under(self, index: Index[Any], value: Hashable) -> list[Key]:
-        return list(self._filed.get((index, value), ()))
+        return list(self._indexed.get((index, value), ()))

@@ -96,7 +96,7 @@ class _Section:
         return value
 
     def url(self, name: str, default_scheme: str) -> str | None:
-        """No message quotes the URL, which may hold a password."""
+        """Read an http or https URL. Errors do not quote it, since it may hold a password."""
         if (url := self.text(name)) is None:
             return None
         url = url.strip() if "://" in url else f"{default_scheme}://{url.strip()}"

@@ -24,7 +24,8 @@ _PATCH_TYPES = {
 }
 _LIST_RESTARTS = 3
 _NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.:@-]+").fullmatch
-# orjson reads 1,024 levels and writes 255; the API server stores 10,000.
+# JSON is cut below this depth if orjson cannot read it. orjson reads 1,024 levels of nesting and
+# writes 255, while the API server stores up to 10,000.
 _KEPT_DEPTH = 300
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
@@ -34,7 +35,7 @@ Propagation = Literal["Background", "Foreground", "Orphan"]
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """A write that the server accepted, with what tells whether a cache has seen it."""
+    """A write that the server accepted. An informer uses it to tell whether it has caught up."""
 
     resource_type: ResourceType
     key: Key
@@ -46,7 +47,7 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who makes requests, and who hears of their writes."""
+    """A transport with the identity, leadership check and write callback of one client."""
 
     transport: Transport
     field_manager: str
@@ -187,7 +188,7 @@ class Endpoint:
         dry_run: bool = False,
         metadata_only: bool = False,
     ) -> Json:
-        """`metadata_only` trims the answer, not the write."""
+        """With `metadata_only` the server answers with the metadata alone."""
         return await self._write(
             "PATCH",
             object_path(self.resource_type, key, subresource),
@@ -291,7 +292,7 @@ def decode_answer(body: bytes) -> Json:
         try:
             answer = orjson.loads(body) if body else {}
         except ValueError:
-            answer = orjson.loads(_without_depths(body))
+            answer = orjson.loads(_cut_deep_nesting(body))
     except ValueError:
         answer = None
     if not isinstance(answer, dict):
@@ -299,10 +300,11 @@ def decode_answer(body: bytes) -> Json:
     return answer
 
 
-def _without_depths(body: bytes) -> bytes:
-    """`body` with null for what is nested too deeply, so that one object cannot stop a list.
+def _cut_deep_nesting(body: bytes) -> bytes:
+    """Replace what is nested too deeply with null, so that one object cannot fail a whole list.
 
-    What is left of that object is still too deep to be cached or written back.
+    The rest of that object is still too deep for orjson to write, so the damaged copy can never
+    be cached or sent back.
     """
     kept, start, depth = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(body):

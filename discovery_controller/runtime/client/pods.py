@@ -39,7 +39,7 @@ class PodCalls:
             "deleteOptions": {"preconditions": {"uid": uid}, "dryRun": ["All"] if dry_run else []},
         }
         path = object_path(POD, self._key, "eviction")
-        # A budget can stay spent for hours: that wait belongs in the queue, not in a worker.
+        # A disruption budget can block an eviction for hours, so a worker must not wait for it.
         request = self._caller.request("POST", path, body=orjson.dumps(eviction), retries=0)
         try:
             await self._caller.transport.send(request)
@@ -122,7 +122,7 @@ class PodCalls:
         self, stream: type[_Stream], subresource: str, params: Params, protocols: Sequence[str]
     ) -> AsyncIterator[_Stream]:
         path = object_path(POD, self._key, subresource)
-        # Named a POST so that it counts as a write, which only the leader may send.
+        # The handshake is a GET. Calling it a POST makes it a write, which only the leader sends.
         request = self._caller.request("POST", path, params=params, accept="*/*")
         async with await self._caller.transport.websocket(request, protocols) as socket:
             yield stream(socket)

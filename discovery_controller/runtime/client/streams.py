@@ -61,15 +61,15 @@ class RemoteProcess(_Channels):
 
     async def __aiter__(self) -> AsyncIterator[ProcessOutput]:
         """Raises ApiError if it could not be run, and ConnectionFailed if the stream is cut."""
-        verdict = b""
+        ending = b""
         async for channel, data in self._messages():
             if channel == _STATUS:
-                verdict += data
+                ending += data
             elif data and channel in (_STDOUT, _STDERR):
                 yield ProcessOutput("stdout" if channel == _STDOUT else "stderr", data)
-        if not verdict:
+        if not ending:
             raise ConnectionFailed("the stream ended before the process did")
-        self.exit_code = _exit_code(verdict)
+        self.exit_code = _exit_code(ending)
 
     async def communicate(self) -> tuple[bytes, bytes]:
         """Wait for the end, and return all of stdout and stderr."""
@@ -79,8 +79,8 @@ class RemoteProcess(_Channels):
         return bytes(collected["stdout"]), bytes(collected["stderr"])
 
 
-def _exit_code(verdict: bytes) -> int:
-    status = decode_answer(verdict)
+def _exit_code(ending: bytes) -> int:
+    status = decode_answer(ending)
     if status.get("status") == "Success":
         return 0
     for cause in (status.get("details") or {}).get("causes") or ():
@@ -99,7 +99,7 @@ class Tunnel(_Channels):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for channel, data in self._messages():
-            # Each channel opens by naming its port.
+            # The first message of each channel starts with the port number.
             if channel not in self._opened:
                 self._opened |= {channel}
                 data = data[_PORT_PREFIX_BYTES:]

@@ -53,7 +53,7 @@ class ApiRequest:
 
 
 class _FencedBody(aiohttp.BytesPayload):
-    """Checks the fence as the bytes leave: the process may have frozen while connecting."""
+    """Checks leadership again as the body is sent, since connecting may have taken long."""
 
     def __init__(self, body: bytes, fence: Fence) -> None:
         super().__init__(body)
@@ -178,7 +178,8 @@ class Transport:
                 continue
             wait = _retry_after(response)
             if wait is None or not retries_left:
-                # Kept in a variable, it would form a cycle that holds the request's body.
+                # An error kept in a variable would form a reference cycle with this frame,
+                # which keeps the request's body in memory.
                 raise _refusal(request, response.status, answer)
             retries_left -= 1
             self._count_retry(request, str(response.status))

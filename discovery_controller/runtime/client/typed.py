@@ -107,7 +107,7 @@ class Client:
         """Server-side apply, forced. Fields applied before and absent now are removed.
 
         A field that was explicitly set to None is sent as null. `owner` becomes the controller
-        owner, and lends its namespace to an object that names none.
+        owner, and an object that names no namespace goes into the owner's.
         """
         document = _desired(obj, owner, _APPLIED_METADATA)
         return obj.from_json(await self.raw(type(obj)).apply(document))
@@ -130,7 +130,7 @@ class Client:
         uid: str | None = None,
         propagation: Propagation = "Background",
     ) -> bool:
-        """Whether there was an object to delete. With `uid`, only that incarnation."""
+        """Whether there was an object to delete. With `uid`, only the object that has it."""
         try:
             await self.raw(kind).delete(key, uid=uid, propagation=propagation)
         except NotFound:
@@ -208,7 +208,8 @@ class Client:
                 return
 
     async def _set_finalizers(self, obj: Object, finalizers: Sequence[str]) -> None:
-        # The list is replaced whole, so the guard keeps us from restoring another's finalizer.
+        # The patch replaces the whole list. Without the resourceVersion it could bring back a
+        # finalizer that another controller has just removed.
         patch = {"resourceVersion": obj.metadata.resource_version, "finalizers": finalizers}
         answer = await self.raw(type(obj)).patch(obj.key, {"metadata": patch}, metadata_only=True)
         obj.metadata.resource_version = answer["metadata"]["resourceVersion"]

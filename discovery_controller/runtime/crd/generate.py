@@ -127,7 +127,7 @@ def _scale_path_problem(path: str, roots: list[str], json_type: str, schema: Jso
 
 
 def _column(kind: str, column: Column, schema: Json) -> Json:
-    # A mistyped path would print an empty column for ever. Filters are the server's to check.
+    # A mistyped path would print an empty column. Only the part before a filter is checked.
     plain_part = _DOT_PATH.match(column.json_path)
     if plain_part and not column.json_path.startswith(".metadata."):
         try:

@@ -129,7 +129,7 @@ def _completed(condition: object) -> object:
 class Status(Model):
     """Base of every status."""
 
-    # kstatus reads an absent value as current, so an unseen object says -1.
+    # kstatus takes an object without this field to be up to date, so a new object has -1.
     observed_generation: int = -1
     """The last generation that the controller acted on; -1 before the first."""
     conditions: list[Condition] = Field(
@@ -141,7 +141,7 @@ class Status(Model):
     @field_validator("conditions", mode="before")
     @classmethod
     def _accept_older_conditions(cls, conditions: object) -> object:
-        # Those of built-in kinds such as Pod may lack a reason or a time.
+        # The conditions of built-in kinds such as Pod may lack a reason or a time.
         return list(map(_completed, conditions)) if isinstance(conditions, list) else conditions
 
     def condition(self, type: str) -> Condition | None:
