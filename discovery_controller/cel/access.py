@@ -1,7 +1,6 @@
 """Closures that read fields and elements: `a.b`, `a[i]`, their optional forms, and `has`.
 
-A run of such steps is one path, because from the first optional step on, every later one is
-optional too.
+Consecutive steps are compiled as one path, because an optional step makes all later ones optional.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,12 +36,12 @@ class Step(NamedTuple):
 
 
 def path(base: Code, slot: int | None, steps: Sequence[Step]) -> Code:
-    """`slot` is where the base's value lies, if the base is a plain variable."""
+    """Compile a path. If `base` is a plain variable, `slot` is the slot that holds its value."""
     names = _plain_names(steps)
     if names is None:
         return lambda meter: _follow(meter, base(meter), steps)
 
-    # Only a map can be subscripted by a string, so any failure leaves it to the careful walk.
+    # The fast paths subscript directly, which only works on maps. `_follow` handles the rest.
     if slot is not None and len(names) == 1:
         (first,) = names
 

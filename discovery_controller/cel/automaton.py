@@ -1,8 +1,8 @@
 """Runs the LALR table that lark builds.
 
 CEL's grammar has a rule for each level of precedence, and every operand climbs through ten of
-them. Lark's own driver pays in full for each. This one only changes state for such a step, which
-makes parsing several times as fast.
+them. Lark's own driver runs a full reduction for each. This one only changes state for such a
+step, which makes parsing several times as fast.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -20,10 +20,10 @@ class _Reduction(NamedTuple):
 
 
 class Automaton:
-    """It holds no state of a parse. A rule that only renames one other rule is never built."""
+    """A parser that threads can share. It builds no node for a rule that only wraps another."""
 
     def __init__(self, grammar: Lark, *, wrappers: Iterable[str]) -> None:
-        """`wrappers` are the rules that must be built even so."""
+        """`wrappers` names the rules that get a node although they only wrap another."""
         self._grammar = grammar
         table = grammar.parse_interactive("").parser_state.parse_conf
         built = set(wrappers)

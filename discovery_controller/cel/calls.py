@@ -17,7 +17,7 @@ class CallSite(NamedTuple):
     function: str
     member: bool
     arguments: Sequence[str]  # as written
-    narrowed: bool  # to one overload of several, by the checker
+    narrowed: bool  # the checker chose one of several overloads
 
     def failure(self, error: CelError | ValueError, values: Sequence[Value]) -> CelError:
         if isinstance(error, NoOverloadError):
@@ -86,7 +86,7 @@ def call(site: CallSite, table: Dispatch, arguments: Sequence[Code]) -> Code:
 
 
 def equals_constant(operand: Code, constant: str | bool | None, *, negated: bool) -> Code:
-    """For these constants, and no others, Python's comparison is CEL's."""
+    """Compare with a string, bool or null: the types for which Python's equality matches CEL's."""
     if type(constant) is str:
         if negated:
             return lambda meter: operand(meter) != constant

@@ -1,7 +1,7 @@
 """The compile-time check. It refuses what cel-go refuses, even in a branch that never runs.
 
-Evaluation does not rely on the types found here, which dyn values can belie. It only learns
-which calls have a single fitting overload, because cel-go tries no other for them.
+Evaluation does not rely on the types found here, since a dyn value can have any type. It is only
+told which calls have a single fitting overload, because cel-go tries no other for them.
 """
 
 import re
@@ -88,11 +88,11 @@ class _Checker:
         self._globals = {**dict.fromkeys(TYPES_BY_NAME, TYPE), **variables}
         self._functions = functions
         self._locals: dict[str, Type] = {}
-        # From the first macro with a variable on, cel-go lets `1 < 2.0` through.
+        # cel-go accepts `1 < 2.0` anywhere after the first macro that declares a variable.
         self._past_a_macro = False
         self._inference = Inference()
         self._visible: dict[tuple[str, bool, bool], tuple[list[Function], list[_Signature]]] = {}
-        # By the id of a list of signatures, which the checker or this module keeps alive.
+        # Keyed by the id of a list of signatures. Those lists outlive the check, so ids are unique.
         self._candidates: dict[object, list[tuple[int, _Signature]]] = {}
         self._plain_calls: dict[object, dict[int, Type]] = {}
         self._found: dict[Node, Type] = {}
@@ -352,7 +352,7 @@ def _is_settled(kind: Type) -> bool:
 
 
 def _plainly_differ(given: Type, wanted: Type) -> bool:
-    """Rules out most overloads of an operator without any inference."""
+    """A quick test that rules out most overloads of an operator without inference."""
     return given.name != wanted.name and given.name in _NEVER_NULL and not is_open(wanted)
 
 

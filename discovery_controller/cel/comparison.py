@@ -1,5 +1,8 @@
-"""Equality and order. Walks are charged as they go: a value that shares its parts
-can be small in memory and exponential to traverse."""
+"""Equality and order.
+
+Comparisons are charged step by step, because a value that shares its parts can be small in memory
+and still take exponential time to traverse.
+"""
 
 from discovery_controller.cel.errors import EvaluationError
 from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, VISIT, Meter
@@ -16,7 +19,7 @@ from discovery_controller.cel.values import (
     type_name,
 )
 
-# Shorter strings are compared for the price of the step that compares them.
+# Comparing shorter strings costs nothing beyond the call itself.
 _LONG_TEXT = 256
 _CONTAINER = 0.75
 
@@ -46,7 +49,7 @@ def equal(meter: Meter, left: Value, right: Value) -> bool:
 
 
 def _equals_itself(meter: Meter, container: Value) -> bool:
-    """All values do, but those that hold a NaN or a key that cannot be found."""
+    """True unless the container holds a NaN, or a map key that no lookup finds."""
     meter.charge(_CONTAINER + len(container) * COPY)
     if type(container) is dict:
         for key in container:
@@ -91,7 +94,7 @@ def _equal_maps(meter: Meter, left: dict[Value, Value], right: dict[Value, Value
 
 
 def _sign_of_difference(left: float, right: float) -> int | None:
-    """None for NaN. As in Go, an integer that meets a double is first rounded to one."""
+    """-1, 0 or 1, or None for NaN. As in Go, an integer is rounded to compare it with a double."""
     if type(left) is float or type(right) is float:
         left, right = float(left), float(right)
     return 0 if left == right else -1 if left < right else 1 if left > right else None

@@ -1,4 +1,4 @@
-"""Syntax tree to closures. Names become slots, and each node picks the narrowest closure that fits.
+"""Compiles a syntax tree to closures. Each variable gets a slot in a list of values.
 
 The compiler also adds up the weight of the nodes that always run together, so that the meter is
 touched once for each branch or round of a loop and not once for each node.
@@ -26,7 +26,7 @@ from discovery_controller.cel.values import ABSENT, Optional, Value, collapsed, 
 _Part = TypeVar("_Part")
 _Run = TypeVar("_Run")
 
-# No weight is above cel-go's for the same node, except where cel-go counts nothing.
+# The cost of each kind of node. None exceeds cel-go's, except where cel-go charges nothing.
 _CONSTANT = 0.25
 _VARIABLE = 0.5
 _STEP = 0.5
@@ -34,9 +34,9 @@ _CALL = 1.0
 _LIST = 4.0
 _MAP = 8.0
 
-# From this many on, the constants of a list or map are copied in runs.
+# A list or map with this many constants copies consecutive ones in bulk.
 _MANY_CONSTANTS = 16
-# A longer constant is compared as any other string, which is charged only if the lengths agree.
+# Longer string constants get no fast path, so that comparing them is charged by length.
 _SHORT_TEXT = 256
 
 _COMPILING_A_NODE = 20
@@ -54,7 +54,7 @@ class Compiled:
 
 
 class Compiler:
-    """For one expression. `chosen` has the calls that the checker tied to one overload."""
+    """Compiles one expression. `chosen` has the calls that the checker tied to one overload."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Compiler:
         self._globals = {*variables, *TYPES_BY_NAME}
         self._functions = functions
         self._tables: dict[Function | tuple[str, bool, bool], Dispatch] = {}
-        # The operands whose items are only counted, searched or picked.
+        # Lists that are only counted, searched or indexed, so `+` need not copy them.
         self._uncopied: set[Node] = set()
         # A slot, or for a variable of cel.bind the code that fills and reads one.
         self._locals: dict[str, int | Code] = {}
@@ -307,7 +307,7 @@ class Compiler:
         return element.code in self._constants and not element.optional
 
     def _is_plain_entry(self, entry: Pair) -> bool:
-        """Constant, and with a key that is quick to compare."""
+        """Whether the entry is constant and has a key that is quick to compare."""
         key = self._constants.get(entry[0].code)
         return self._is_constant(entry[1]) and (isinstance(key, int) or _is_short_text(key))
 
@@ -389,7 +389,7 @@ def _text_weight(value: Value) -> float:
 
 
 def _unbound(node: syntax.Name) -> Code:
-    """Only a tree that skipped the checker has such a name."""
+    """Fail on an undeclared name, which only an unchecked expression can contain."""
 
     def run(meter: Meter) -> Value:
         raise MissingError(f"no such attribute: {node.name}", node.at)

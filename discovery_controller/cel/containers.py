@@ -9,7 +9,7 @@ from discovery_controller.cel.logic import wrong_type
 from discovery_controller.cel.meter import COMPARED_CHARACTER, ELEMENT_SIZE, Meter
 from discovery_controller.cel.values import NONE, Optional, Value, stored_key
 
-# Bytes for an entry of a map, with its share of the empty places.
+# Bytes that one dict entry takes, including its share of the unused hash table.
 _ENTRY_SIZE = 48
 
 
@@ -51,7 +51,7 @@ def _fill_list(
 
 
 def new_record(fields: Sequence[tuple[Value, Code]]) -> Code:
-    """A map whose keys are written out as strings, and whose entries are all there."""
+    """A map with literal string keys and no optional entries."""
     return lambda meter: {name: code(meter) for name, code in fields}
 
 

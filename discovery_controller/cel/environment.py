@@ -1,4 +1,4 @@
-"""The front door: declare variables and functions, compile once, evaluate from any thread."""
+"""The entry point: declare variables and functions, compile once, evaluate from any thread."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,12 +13,12 @@ from discovery_controller.cel.meter import Budget, Meter, Tally
 from discovery_controller.cel.types import Type
 from discovery_controller.cel.values import Value
 
-# A result this small is not worth setting up a conversion and charging for it.
+# Shorter string results are returned as they are, without conversion or charge.
 _SHORT_TEXT = 128
 
 
 class Program:
-    """A compiled expression. It holds no state of an evaluation."""
+    """A compiled expression. Threads can share it."""
 
     def __init__(self, source: str, compiled: Compiled) -> None:
         self.source = source

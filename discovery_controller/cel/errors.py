@@ -4,9 +4,9 @@
       CompileError
       EvaluationError     `||`, `&&`, `all` and `exists` absorb these
         MissingError      an absent key, or an index out of range
-      CostError           nothing absorbs it
-        TimeLimitError    the one error that depends on the machine
-      CancelledError      nor this
+      CostError           never absorbed
+        TimeLimitError    the only error that depends on the machine's speed
+      CancelledError      never absorbed
 
 Errors are raised with an offset and get their line and column only if they end the evaluation,
 because most are absorbed or taken as "no match" and never shown.
@@ -57,8 +57,8 @@ class EvaluationError(CelError):
     """The expression has no value for these bindings."""
 
     subjects: tuple[object, ...] = ()
-    """What it was looking at, innermost first: the map or list that lacked something, and the
-    item of each macro that it was in."""
+    """The values being read when it failed, innermost first: the map or list that lacked the
+    key, then the current item of each enclosing macro."""
 
     def looking_at(self, subject: object) -> Self:
         # Bounded, since the error of a bound variable is raised again at each use.
@@ -83,7 +83,7 @@ class CostError(CelError):
 
 
 class TimeLimitError(CostError):
-    """Work that has no price in units took too long. On a quieter machine it may not."""
+    """Regular expressions used too much processor time. A retry may succeed."""
 
 
 class CancelledError(CelError):
@@ -91,7 +91,7 @@ class CancelledError(CelError):
 
 
 def shorten(text: str) -> str:
-    """Keep a user's text from swelling a message."""
+    """Truncate a user's text for quoting in a message."""
     return text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "..."
 
 

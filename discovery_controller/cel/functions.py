@@ -50,9 +50,9 @@ class Function:
 
 
 def once_per_list(compute: Callable[[Meter, Value], Value]) -> Implementation:
-    """For a pass over a list that a loop may ask for in every round, as cel-go hardly charges it.
+    """Cache `compute` for each list, so that a loop that repeats the call pays for it once.
 
-    The result takes the meter, and so does `compute`.
+    cel-go charges almost nothing for these calls, so expressions written for it do repeat them.
     """
     return lambda meter, items: meter.once(compute, items)
 
@@ -91,7 +91,7 @@ class NoOverloadError(EvaluationError):
 
 
 class Dispatch(dict[tuple[type, ...], tuple[Implementation, bool]]):
-    """From the classes of the arguments to what to call, and whether it takes the meter."""
+    """Maps the classes of the arguments to the implementation, and whether it takes the meter."""
 
     def __init__(self, overloads: Iterable[Function]) -> None:
         self._overloads = list(overloads)
@@ -120,7 +120,7 @@ def _charging(function: Function) -> tuple[Implementation, bool]:
     if cost is None:
         return call, takes_meter
 
-    # Packing arguments is a large part of a short call, so the commonest shape does without.
+    # Calls with two arguments are the most common, and `*arguments` would slow them down.
     def charged_pair(meter: Meter, left: Value, right: Value) -> Value:
         meter.fuel -= cost(left, right)
         if meter.fuel < 0:

@@ -1,7 +1,7 @@
-"""The large values of one evaluation: the memory that each takes, and what is known of it.
+"""Tracks the large values of one evaluation: their memory, and results cached for them.
 
-Holding a value keeps its id from being reused. A sweep lets go of those that nothing else refers
-to, so a copy that a loop makes and drops in each round counts once and not once a round.
+Holding a value keeps its id from being reused. A sweep drops the values that nothing else refers
+to, so a temporary copy that a loop makes in each round counts toward the limit only once.
 """
 
 import sys
@@ -10,7 +10,7 @@ from typing import Any
 
 from discovery_controller.cel.values import Value
 
-# In units of memory: a record here, and how much may pile up between two sweeps.
+# In cost units: the memory of one `Held`, and how much may accumulate between two sweeps.
 _RECORD = 5.0
 _SLACK = 4_096.0
 
@@ -30,7 +30,7 @@ _ONLY_HELD = _references(Held([]))
 
 
 class Holdings(dict[int, Held]):
-    """By the id of the value, oldest first."""
+    """The tracked values by id, oldest first."""
 
     __slots__ = ("sweep_at", "units")
 
@@ -46,9 +46,9 @@ class Holdings(dict[int, Held]):
         return held
 
     def sweep(self) -> None:
-        # Newest first, since a value that goes may free the older ones inside it.
+        # Newest first, because dropping a value may free the older ones inside it.
         for key in list(reversed(self)):
             if _references(self[key]) == _ONLY_HELD:
                 self.units -= self.pop(key).units
-        # The more there is to look through, the rarer the sweeps.
+        # Sweep less often as the table grows, to keep the total work linear.
         self.sweep_at = self.units + _SLACK + 16 * len(self)

@@ -3,8 +3,8 @@
 from discovery_controller.cel.errors import CompileError
 from discovery_controller.cel.types import DURATION, DYN, NULL, OPTIONAL, TIMESTAMP, Type
 
-# Types can double at each macro, as in `map(a, {a: a})`. Deeper parts are taken as dyn,
-# and the work on whatever still grows is counted.
+# Types can double at each macro, as in `map(a, {a: a})`. Parts below this depth
+# become dyn, and a step limit bounds the remaining work.
 _MAX_DEPTH = 12
 _STEPS_AT_START = 100_000
 _STEPS_PER_NODE = 15
@@ -19,7 +19,7 @@ class Inference:
         self._steps_left = _STEPS_AT_START
 
     def next_node(self) -> None:
-        """The work that is allowed grows with the expression, and no faster."""
+        """Raise the step limit for one more node, so that it is linear in the expression's size."""
         self._steps_left += _STEPS_PER_NODE
 
     def fresh(self) -> Type:
@@ -27,7 +27,7 @@ class Inference:
         return Type(str(self._variables), is_variable=True)
 
     def instantiate(self, declared: Type, variables: dict[str, Type]) -> Type:
-        """A type from a signature, with variables of this call's own."""
+        """A type from a signature, with fresh type variables for this call."""
         if declared.is_variable:
             if declared.name not in variables:
                 variables[declared.name] = self.fresh()

@@ -1,4 +1,4 @@
-"""JSON values in, JSON values out."""
+"""Converts between JSON values and CEL values."""
 
 import base64
 from decimal import Decimal
@@ -20,7 +20,7 @@ from discovery_controller.cel.values import (
     plain_key,
 )
 
-# Above the nesting of any descriptor, and below what JSON encoders take.
+# Deeper than any descriptor is nested, and shallow enough for JSON encoders.
 MAX_RESULT_DEPTH = 230
 
 _EXACT = 2**53

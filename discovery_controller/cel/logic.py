@@ -1,7 +1,7 @@
-"""Closures for what evaluates only some of its operands.
+"""Closures for the operators and macros that evaluate only some of their operands.
 
-A branch carries its own weight, which is charged when it is taken. It needs no look at the
-limit: without a loop, the length of the source bounds the work.
+A branch's weight is charged when the branch is taken. The cost limit is not checked there:
+without a loop, the length of the source bounds the work.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def wrong_type(wanted: str, value: Value, at: int) -> EvaluationError:
 
 
 def chain(decisive: bool, branches: Sequence[Branch]) -> Code:
-    """`||` if true is decisive, else `&&`. A decisive term outweighs errors on either side."""
+    """`||` if `decisive` is true, else `&&`. A term with that value wins over any error."""
     neutral = not decisive
     terms = [(code, weight, at) for code, weight, at in branches]  # plain tuples unpack faster
 
@@ -49,7 +49,7 @@ def chain(decisive: bool, branches: Sequence[Branch]) -> Code:
 
 
 def detached(error: EvaluationError) -> EvaluationError:
-    """Ready to be kept: its traceback would tie it into a cycle with the frame that keeps it."""
+    """Drop the traceback, which would form a cycle with the frame that keeps the error."""
     return error.with_traceback(None)
 
 
@@ -73,7 +73,7 @@ def conditional(condition: Code, at: int, if_true: Branch, if_false: Branch) -> 
 
 
 def fallback(operand: Code, at: int, otherwise: Branch, *, unwrap: bool) -> Code:
-    """`orValue` if it unwraps, else `or`."""
+    """`orValue` with `unwrap`, else `or`."""
 
     def run(meter: Meter) -> Value:
         value = operand(meter)
@@ -88,7 +88,7 @@ def fallback(operand: Code, at: int, otherwise: Branch, *, unwrap: bool) -> Code
 
 
 def optional_map(operand: Code, at: int, slot: int, body: Branch, *, wrap: bool) -> Code:
-    """`optMap` if it wraps, else `optFlatMap`."""
+    """`optMap` with `wrap`, else `optFlatMap`."""
 
     def run(meter: Meter) -> Value:
         value = operand(meter)

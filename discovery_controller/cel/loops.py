@@ -34,7 +34,7 @@ def items_of(operand: Code, refuse: Refusal) -> Items:
 
 
 def none_of(items: Items) -> Items:
-    """For a condition that is always false, whose rounds cel-go does not charge for."""
+    """Skip the rounds of a loop whose condition is `false`. cel-go does not charge for them."""
     return lambda meter: items(meter)[:0]
 
 
@@ -47,7 +47,7 @@ def _refill(meter: Meter, at: int) -> None:
 
 
 def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Code:
-    """`exists` if true is decisive, else `all`. The first error wins."""
+    """`exists` if `decisive` is true, else `all`. The first error is the one reported."""
     test, weight, at = predicate
     weight += _ROUND
     neutral = not decisive
@@ -76,8 +76,10 @@ def quantifier(decisive: bool, items: Items, slot: int, predicate: Branch) -> Co
 
 
 def selection(items: Items, slot: int, predicate: Branch, transform: Branch | None) -> Items:
-    """`filter`, or `map` with a condition. The last error of the condition wins, and failing
-    that the first of the transform."""
+    """`filter`, or `map` with a condition.
+
+    It reports the condition's last error or, if there is none, the transform's first.
+    """
     test, weight, at = predicate
     weight += _ROUND
 
@@ -141,7 +143,7 @@ def mapping(items: Items, slot: int, transform: Branch) -> Items:
 
 
 def sorting(operand: Code, refuse: Refusal, slot: int, key: Branch) -> Items:
-    # The list passes through the variable's slot on its way into the loop over it.
+    # The operand is evaluated once, and handed to the key loop in the loop variable's slot.
     keys_of = mapping(items_of(lambda meter: meter.slots[slot], refuse), slot, key)
 
     def run(meter: Meter) -> list[Value]:

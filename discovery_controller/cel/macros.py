@@ -16,7 +16,7 @@ from discovery_controller.cel.syntax import (
 )
 from discovery_controller.cel.values import NUMBER_CLASSES
 
-# How each is written, for the message about a call that misses its shape.
+# The syntax of each macro, for error messages.
 USAGE = {
     "has": "has(x.field)",
     "all": "list.all(x, condition)",

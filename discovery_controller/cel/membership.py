@@ -1,4 +1,4 @@
-"""Finding a value among many: by a scan, or by an index once the scans have cost as much."""
+"""Membership tests. A list is scanned until the scans have cost as much as indexing it."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from discovery_controller.cel.comparison import equal
 from discovery_controller.cel.meter import COMPARED_CHARACTER, COPY, VISIT, WORTH_A_NOTE, Meter
 from discovery_controller.cel.values import NONE, NUMBER_CLASSES, Optional, Value, plain_key
 
-# A shorter list is scanned for about the price of a look in an index.
+# Shorter lists are never indexed: a scan costs about as much as a lookup.
 _MANY_STRINGS = 64
 _MANY_VALUES = 8
 # What the scans of a list may cost, for each item, before it is indexed.
@@ -18,7 +18,7 @@ def contains(meter: Meter, items: list[Value], wanted: Value) -> bool:
     scan = _scan_for_string if text else _scan
     if len(items) < (_MANY_STRINGS if text else _MANY_VALUES):
         return scan(meter, items, wanted)
-    # The note is first what the scans have cost, and then the index.
+    # The note holds the cost of the scans so far, until it is replaced by the index.
     notes = meter.notes_on(items)
     note = notes.get(scan, 0.0)
     if type(note) is ValueSet:
@@ -46,7 +46,7 @@ def _scan_for_string(meter: Meter, items: list[Value], wanted: str) -> bool:
 
 def _scan(meter: Meter, items: list[Value], wanted: Value) -> bool:
     if type(wanted) is dict and len(items) >= _MANY_VALUES:
-        # A descriptor is mostly sought in a list that it came from.
+        # A descriptor is usually looked up in the list that it came from, so try identity first.
         meter.charge(len(items) * COPY / 2)
         if id(wanted) in map(id, items) and equal(meter, wanted, wanted):
             return True
@@ -68,7 +68,8 @@ def _strings_of(meter: Meter, items: list[Value]) -> set[str]:
 class ValueSet:
     """A set under CEL's equality, for values that Python cannot hash or would confuse.
 
-    It does not keep the meter, which may keep it: a cycle would outlive the evaluation.
+    Methods take the meter as an argument. The meter may hold this set, so storing the meter here
+    would make a reference cycle that outlives the evaluation.
     """
 
     def __init__(self, meter: Meter, values: Iterable[Value] = ()) -> None:
@@ -77,7 +78,7 @@ class ValueSet:
             self._bucket_for(meter, value).append(value)
 
     def add(self, meter: Meter, value: Value) -> bool:
-        """Whether the value is new."""
+        """Add the value, and return whether it was new."""
         bucket = self._bucket_for(meter, value)
         if _scan(meter, bucket, value):
             return False
@@ -98,7 +99,7 @@ class ValueSet:
 
 
 def _fingerprint(meter: Meter, value: Value) -> int:
-    """The same for equal values."""
+    """A hash that is the same for values that are equal in CEL."""
     kind = type(value)
     if kind in NUMBER_CLASSES:
         # Numbers are hashed as text, whose hash is salted, so collisions cannot be arranged.

@@ -5,8 +5,8 @@ values) costs a small fraction of a unit for each element, and anything that all
 first. Units are the same on every machine. Only work that cannot be priced beforehand, which is
 that of regular expressions, is bounded by processor time.
 
-A large value that is quick to make is charged for that time alone. Its memory counts toward the
-limit too, but only for as long as the value is in use.
+Making a large value is charged for the time that it takes. The value's memory also counts toward
+the limit, but only while the value is in use.
 """
 
 import threading
@@ -28,24 +28,24 @@ SECONDS_LIMIT = 1.0
 COPY = 1 / 8
 VISIT = 1 / 4
 COMPARED_CHARACTER = 1 / 512
-# An error that is raised, unwinds and is absorbed.
+# The cost of raising and catching an error that `||`, `&&` or a macro ignores.
 ABSORBED_ERROR = 3.0
-# Work on one value that is dearer than this is done once, and its result noted.
+# A result that cost more than this is cached for the value that it was computed from.
 WORTH_A_NOTE = 32.0
 
-# Bytes: of a list's element, of the memory that counts as a unit, and of a value worth tracking.
+# In bytes: one list element, the memory that counts as one unit, and the smallest tracked value.
 ELEMENT_SIZE = 8
 _UNIT_SIZE = 64
 _LARGE_SIZE = 512
 _COPIED_BYTE = 1 / 512
 _TRACKING = 2.0
-# Shared by the evaluations that hold nothing, which are most. It stays empty.
+# Most evaluations track no value. They share this empty table, which is never written to.
 _NO_HOLDINGS = Holdings()
 
-# The limits and the cancel flag are looked at once in this many units.
+# The limits and the cancel flag are checked each time this many units have been spent.
 _SLICE = 2_000.0
 _PAUSE_EVERY = 5_000.0
-# A full garbage collection is billed to whichever thread sets it off, and must not fail that one.
+# One call counts for at most this long, so that a garbage collection during it cannot fail it.
 _MAX_CALL_SECONDS = 0.5
 # Timed work is reported as progress at this rate, so that it takes turns with other work.
 _UNITS_PER_SECOND = 4_000_000
@@ -116,7 +116,7 @@ class Budget:
 
 
 class Tally:
-    """Gathers the small steps of compiling, which would each cost as much again to report."""
+    """Batches the cost of compiling, because reporting each small step would double the work."""
 
     __slots__ = ("_budget", "_units")
 
@@ -189,7 +189,7 @@ class Meter:
         return value
 
     def notes_on(self, value: Value) -> dict[object, Any]:
-        """A place for what was learned of a list or map, which lasts as long as that does."""
+        """A cache for results computed from this list or map. It lives as long as the value."""
         held = self.holdings.get(id(value))
         if held is None:
             self.charge(_TRACKING)
@@ -197,7 +197,7 @@ class Meter:
         return held.notes
 
     def once(self, compute: Callable[["Meter", Value], T], value: Value) -> T:
-        """`compute(meter, value)`, which is not done again for the same value if it was dear."""
+        """Call `compute(meter, value)`, and cache the result for that value if it was expensive."""
         held = self.holdings.get(id(value))
         if held is not None and compute in held.notes:
             noted: T = held.notes[compute]
@@ -220,7 +220,7 @@ class Meter:
         return holdings
 
     def timed(self, function: Callable[..., T], argument: object) -> T:
-        """Call the function, on this thread's processor clock: time spent waiting is not on it."""
+        """Call the function and charge the processor time that this thread spends in it."""
         started = time.thread_time()
         result = function(argument)
         seconds = min(time.thread_time() - started, _MAX_CALL_SECONDS)

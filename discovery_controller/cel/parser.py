@@ -81,7 +81,7 @@ def parse(source: str, tally: Tally) -> Node:
 
 
 def load_grammar() -> Automaton:
-    """The first call builds it, which takes tenths of a second and never pauses."""
+    """The shared parser. The first call builds it, in some tenths of a second without yielding."""
     with _BUILD_LOCK:
         return _grammar()
 

@@ -57,7 +57,7 @@ class Timestamp:
 
 @dataclass(frozen=True, slots=True)
 class Concatenation:
-    """Lists joined by `+` and not copied. It is made only where it is not kept or iterated."""
+    """Lists joined by `+` without a copy, where they are only counted, searched or indexed."""
 
     parts: tuple[list[Value], ...]
 
@@ -136,9 +136,10 @@ def checked_uint(number: int) -> Uint:
 
 
 def collapsed(optional: Optional) -> Optional:
-    """An optional as cel-go hands it out of a variable, a branch of `?:` or into a path.
+    """Flatten nested optionals, and replace a type inside one by its name.
 
-    It passes through a Go value there, in which optionals do not nest and a type is its name.
+    cel-go does the same when an optional is read from a variable, leaves a branch of `?:` or
+    starts a path, because it converts it to a Go value there.
     """
     value = optional.value
     if type(value) is not Optional and type(value) is not types.Type:

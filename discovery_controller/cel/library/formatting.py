@@ -1,4 +1,4 @@
-"""`format`, and the compile-time check of a format that is written out with its arguments."""
+"""`format`, and the compile-time check of a literal template with literal arguments."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _ACCEPTED = {
     "b": {"int", "uint", "bool"},
     "o": {"int", "uint"},
 }
-# A character of a template or of bytes, which is priced as a wide one.
+# The cost of one character of a template, or one byte, at the rate of non-ASCII text.
 _CHARACTER = 1 / 8
 _CONTAINER = 1.5
 _SCALAR = 1.5

@@ -60,7 +60,7 @@ def _spliced(items: list[Value]) -> list[Value]:
 
 
 def only_strings(meter: Meter, items: list[Value]) -> bool:
-    """Whether Python's own sets will do for these. If so, hashing them has been charged."""
+    """Whether all items are strings, so that a Python set works. If so, hashing is charged here."""
     meter.charge(len(items) * COPY)
     if not set(map(type, items)) <= {str}:
         return False
@@ -75,7 +75,7 @@ def _distinct(meter: Meter, items: list[Value]) -> list[Value]:
 
 
 def sort_by_keys(meter: Meter, items: list[Value], keys: list[Value]) -> list[Value]:
-    """Stable, where cel-go leaves the order of ties open."""
+    """A stable sort. cel-go leaves the order of ties undefined."""
     meter.charge(2 + len(keys) * COPY)
     kinds = set(map(type, keys))
     if len(kinds) > 1 or not kinds <= ORDERED_CLASSES:

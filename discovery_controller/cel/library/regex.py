@@ -2,8 +2,8 @@
 
 RE2 is linear in the text, but also in the size of the compiled pattern, which counted repeats make
 far larger than its source. How much of that a match really visits cannot be told beforehand. So
-a match is charged as cel-go charges it, refused if its worst case is out of bounds, and otherwise
-left to the meter's clock.
+a match is charged as cel-go charges it, refused if its worst case is too large, and otherwise
+limited by processor time.
 """
 
 import re
@@ -18,6 +18,7 @@ from discovery_controller.cel.functions import Library
 from discovery_controller.cel.meter import Meter
 from discovery_controller.cel.types import BOOL, STRING
 from discovery_controller.cel.values import describe
+from discovery_controller.concurrency.lru import LruCache
 
 # In bytes of text times instructions of the pattern.
 _MAX_STEPS = 40_000_000
@@ -41,24 +42,9 @@ class _Pattern(NamedTuple):
     search_briefly: Callable[[bytes], object] | None = None
 
 
-class _Cache:
-    """Bounded by what its patterns may grow to; the oldest go first."""
-
-    def __init__(self) -> None:
-        self.patterns: dict[str, _Pattern] = {}
-        self._memory = 0
-        self._lock = threading.Lock()
-
-    def add(self, source: str, pattern: _Pattern) -> None:
-        with self._lock:
-            if source not in self.patterns:
-                self.patterns[source] = pattern
-                self._memory += pattern.memory
-            while self._memory > _CACHE_BYTES:
-                self._memory -= self.patterns.pop(next(iter(self.patterns))).memory
-
-
-_cache = _Cache()
+# Each pattern is counted at the size that its automaton may grow to.
+_cache: LruCache[_Pattern] = LruCache(_CACHE_BYTES)
+_cache_lock = threading.Lock()
 
 
 @library.function("matches", STRING, STRING, result=BOOL, member=True, cost=None, takes_meter=True)
@@ -67,7 +53,8 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
     meter.fuel -= 2 + (len(text) + 4) * (len(source) + 1) / 64
     if meter.fuel < 0:
         meter.refill()
-    pattern = _cache.patterns.get(source)
+    with _cache_lock:
+        pattern = _cache.get(source)
     if pattern is None:
         pattern = meter.timed(_compile_once, source)
     if pattern.regex is None:
@@ -85,12 +72,14 @@ def _matches(meter: Meter, text: str, source: str) -> bool:
 
 
 def _compile_once(source: str) -> _Pattern:
-    _cache.add(source, pattern := _compile(source))
+    pattern = _compile(source)
+    with _cache_lock:
+        _cache.put(source, pattern, pattern.memory)
     return pattern
 
 
 def _too_large(source: str) -> bool:
-    """RE2 applies its memory limit late and has none on time, so both are estimated from above."""
+    """Estimate the worst case before compiling: RE2 checks memory late, and time not at all."""
     if len(source) > _MAX_PATTERN_SIZE // 4:
         return True
     size = 4 * len(source) + 1000 * (source.count("\\p") + source.count("\\P"))
@@ -130,9 +119,9 @@ def _compile(source: str) -> _Pattern:
 
 
 def _as_set(source: str, options: Any) -> Callable[[bytes], object] | None:
-    """A set only says whether it matches, which on a short text takes less than half the time.
+    """An RE2 set of this one pattern, which searches a short text in less than half the time.
 
-    It is not for long ones: it keeps to its automaton even where that thrashes.
+    Long texts do not use it: a set has no fallback for when its automaton runs out of memory.
     """
     patterns = re2.Set.SearchSet(options)
     try:

@@ -69,7 +69,7 @@ def _printing_cost(timestamp: Timestamp) -> float:
 
 
 def _duration_cost(text: str) -> float:
-    """Each term is dear, and may be as short as two characters."""
+    """Parsing costs one unit for each term, and a term may be as short as two characters."""
     return max(1, len(text) / 2)
 
 
@@ -102,7 +102,7 @@ def _sum(left: Duration, right: Duration) -> Duration:
     return Duration(checked_int(left.nanoseconds + right.nanoseconds))
 
 
-# Only names are cached: offsets are cheap to make up, and would push out what is dear to load.
+# Only named zones are cached. Offsets are cheap to parse, and many of them would evict the zones.
 @lru_cache(maxsize=4096)
 def _named_zone(name: str) -> tzinfo | None:
     try:
@@ -113,7 +113,7 @@ def _named_zone(name: str) -> tzinfo | None:
 
 def _zone_rules(zone: str) -> tzinfo | int | None:
     """The rules of a named zone, or the seconds of a fixed offset."""
-    # The controller's own zone is no business of an expression, so "Local" is UTC.
+    # "Local" is UTC, so that a result does not depend on where the controller runs.
     if zone in ("", "UTC", "Local"):
         return 0
     if match := _OFFSET.fullmatch(zone):

@@ -39,7 +39,7 @@ def checked_timestamp(nanoseconds: int, offset_seconds: int = 0) -> Timestamp:
 
 
 def wall_clock(seconds: int) -> tuple[int, datetime]:
-    """The year at that many seconds after 1970, and a datetime that has all else right."""
+    """The year at that many seconds after 1970, and a datetime with the right day and time."""
     cycles, rest = divmod(seconds, CYCLE_SECONDS)
     moment = _EPOCH + timedelta(0, rest)
     return moment.year + 400 * cycles, moment
