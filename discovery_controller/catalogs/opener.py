@@ -10,7 +10,7 @@ from discovery_controller.api import Component, ComponentDigest, ConfigRef, Quer
 from discovery_controller.catalogs import ocm_config as inheritance
 from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.catalogs.sources import read_sources
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.ocm.config import OcmConfig, parse_config
 from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
@@ -42,9 +42,9 @@ class Catalogs:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._settings = services.settings
-        self._reads = FairSlots(16, per_tenant=8)
+        self._reads = FairSemaphore(16, per_tenant=8)
         # Fewer than the loop's default executor has, which also resolves the API server's name.
-        self._threads = FairSlots(3, per_tenant=1)
+        self._threads = FairSemaphore(3, per_tenant=1)
         self._digests: OrderedDict[str, ComponentDigest] = OrderedDict()
 
     @classmethod

@@ -45,10 +45,15 @@ class Session:
     _config: OcmConfig
     _started: float
 
-    async def resolve(self, reference: ComponentReference, query: Query) -> tuple[Graph, Request]:
+    @asynccontextmanager
+    async def request(self, reference: ComponentReference, query: Query) -> AsyncIterator[Request]:
+        """Find the root, and show a progress bar while the pipeline works on the request."""
         with progress_bar(f"Fetching {reference.component}") as on_progress:
-            request = await self._find_root(reference, query)
-            return await self.pipeline.resolve(replace(request, on_progress=on_progress)), request
+            yield replace(await self._find_root(reference, query), on_progress=on_progress)
+
+    async def graph(self, reference: ComponentReference) -> Graph:
+        async with self.request(reference, Query()) as request:
+            return await self.pipeline.resolve(request)
 
     async def _find_root(self, reference: ComponentReference, query: Query) -> Request:
         """As for a Component: resolvers apply to the root, and where it is found is the base."""
@@ -128,7 +133,7 @@ def load_graphs(texts: Sequence[str], options: ReadOptions) -> list[Graph]:
 
     async def load() -> list[Graph]:
         async with open_session(options) as session:
-            return [(await session.resolve(reference, Query()))[0] for reference in references]
+            return [await session.graph(reference) for reference in references]
 
     try:
         return asyncio.run(load())

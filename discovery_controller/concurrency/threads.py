@@ -104,6 +104,3 @@ def _complete(future: Future[T], call: Callable[[], T]) -> None:
     except BaseException as error:
         future.set_exception(error)
         del future  # The traceback holds this frame too.
-
-
-Threads = DaemonThreads

@@ -9,7 +9,7 @@ and computed again when its query has got one.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.results import Outcome
@@ -24,7 +24,7 @@ SMALL_BYTES = 32 * 1024
 
 class Backlog:
     def __init__(self) -> None:
-        self._places = FairSlots(PLACES, per_tenant=PLACES_PER_TENANT)
+        self._places = FairSemaphore(PLACES, per_tenant=PLACES_PER_TENANT)
         self._holders: set[tuple[str, str]] = set()
 
     async def run_on(

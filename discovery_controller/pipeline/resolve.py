@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.errors import OcmError
@@ -62,8 +62,8 @@ class _Shared:
     def __init__(self, max_versions: int, max_bytes: int) -> None:
         self.max_versions = max_versions
         self.max_bytes = max_bytes
-        self.walks = FairSlots(sys.maxsize, per_tenant=_WALKS_PER_REGISTRY)
-        self.turns = FairSlots(_WALKS_PER_TURN)
+        self.walks = FairSemaphore(sys.maxsize, per_tenant=_WALKS_PER_REGISTRY)
+        self.turns = FairSemaphore(_WALKS_PER_TURN)
 
 
 @dataclass(slots=True)

@@ -19,8 +19,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from discovery_controller.cel import DEFAULT_BUDGET, Budget
-from discovery_controller.concurrency.fair_semaphore import FairSlots
-from discovery_controller.concurrency.threads import Threads
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.threads import DaemonThreads
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class Work:
 @dataclass(frozen=True, slots=True)
 class _Class:
     most_units: float
-    slots: FairSlots
+    slots: FairSemaphore
 
 
 class Scheduler:
@@ -74,15 +74,15 @@ class Scheduler:
         self._budget = budget
         self._classes = (
             # The first bound is low because every newcomer waits while those before it reach it.
-            _Class(25_000, FairSlots(3, per_tenant=2)),
-            _Class(500_000, FairSlots(16, per_tenant=2)),
-            _Class(10_000_000, FairSlots(16, per_tenant=2)),
-            _Class(math.inf, FairSlots(16, per_tenant=2)),
+            _Class(25_000, FairSemaphore(3, per_tenant=2)),
+            _Class(500_000, FairSemaphore(16, per_tenant=2)),
+            _Class(10_000_000, FairSemaphore(16, per_tenant=2)),
+            _Class(math.inf, FairSemaphore(16, per_tenant=2)),
         )
-        self._threads = Threads("query")
-        self._turn = FairSlots(1)
+        self._threads = DaemonThreads("query")
+        self._turn = FairSemaphore(1)
         # Only one job of a tenant stands in line for the turn, so more jobs buy no larger share.
-        self._in_line = FairSlots(sys.maxsize, per_tenant=1)
+        self._in_line = FairSemaphore(sys.maxsize, per_tenant=1)
 
     @property
     def running(self) -> int:
@@ -123,7 +123,7 @@ class Scheduler:
 class _Job(Generic[T]):
     """A function on a thread of its own, which runs only as far as it is told to."""
 
-    def __init__(self, function: Callable[[Work], T], budget: int, threads: Threads) -> None:
+    def __init__(self, function: Callable[[Work], T], budget: int, threads: DaemonThreads) -> None:
         self.units = 0.0
         self.result: Future[T] = Future()
         self._function = function

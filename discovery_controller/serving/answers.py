@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from discovery_controller.api import Query
 from discovery_controller.catalogs import Catalogs, ResolvedComponent
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.repository import OcmCatalog
 from discovery_controller.pipeline import Graph, PayloadLimit, Request
@@ -63,7 +63,7 @@ class Answers:
         self._catalogs = catalogs
         self._results = Results(_KEPT_BYTES, _KEPT_SECONDS)
         # A tenant builds one result at a time, which bounds its memory and merges equal calls.
-        self._evaluations = FairSlots(_EVALUATIONS, per_tenant=1)
+        self._evaluations = FairSemaphore(_EVALUATIONS, per_tenant=1)
         Gauge(
             "discovery_controller_aggregated_results_bytes",
             "Memory of the results that are kept for paging.",

@@ -46,9 +46,10 @@ async def _ask(session: Session, reference: ComponentReference, query: Query) ->
     root = ":".join(filter(None, (reference.component, reference.version)))
     try:
         await session.pipeline.check(query)
-        graph, request = await session.resolve(reference, query)
-        root = str(graph.root)
-        return Answer(root, await session.pipeline.run_on(graph, request), graph)
+        async with session.request(reference, query) as request:
+            root = str(request.root)
+            outcome = await session.pipeline.run(request, checked=True)
+        return Answer(root, outcome, outcome.graph)
     except StageError as error:
         return Answer(root, error)
 

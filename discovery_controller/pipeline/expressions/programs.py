@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache
 
 from discovery_controller.cel import DYN, STRING, CelError, Environment, Program, map_of
-from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.pipeline.expressions.functions import FUNCTIONS
 from discovery_controller.pipeline.scheduler import Work
@@ -44,7 +44,7 @@ class Programs:
     """Compiles each expression once, from any thread. The least recently used are dropped."""
 
     def __init__(self, max_bytes: int = 32 * MIB) -> None:
-        self._cache: ByteCache[Program] = ByteCache(max_bytes)
+        self._cache: LruCache[Program] = LruCache(max_bytes)
         self._lock = threading.Lock()
 
     def get(self, place: Place, source: str, work: Work) -> Program:
