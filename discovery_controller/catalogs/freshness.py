@@ -5,19 +5,19 @@ events cannot change it. A retry of the same work keeps its first answer, and wi
 the failed walk fetched. Times are on the `time.monotonic()` clock.
 """
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from datetime import timedelta
 from typing import NamedTuple
 
 from discovery_controller.api import Discovery
 from discovery_controller.catalogs import ResolvedComponent
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.runtime import Key
 
-# Long enough for Discoveries that are applied together to share one walk.
+# A new Discovery trusts tags this old, so that those applied together share their requests.
 _NEW_DISCOVERY_SECONDS = 30.0
-# Past this, or the cache's time to live if that is longer, a retry counts as new work. Otherwise
-# a walk that fails on a descriptor would never see that one pushed again.
+# After this long, or the cache's time to live if that is longer, a retry checks the tags again.
+# Otherwise a walk that fails on a broken descriptor would never see the corrected push.
 _LONGEST_RETRY_SECONDS = 600.0
 _REMEMBERED_PUSHES = 4096
 
@@ -33,7 +33,7 @@ class Freshness:
         self._ttl = cache_ttl.total_seconds()
         self._lifetime = max(self._ttl, _LONGEST_RETRY_SECONDS)
         self._unfinished: dict[Key, _Answer] = {}
-        self._pushes: OrderedDict[Key, _Answer] = OrderedDict()
+        self._pushes: LruCache[_Answer] = LruCache(max_entries=_REMEMBERED_PUSHES)
 
     def not_before(
         self,
@@ -50,7 +50,8 @@ class Freshness:
             if _pushed_again(discovery, resolved):
                 bounds.append(self._push_first_seen(resolved, now))
             if answer is not None:
-                bounds.append(answer.not_before)  # What unfinished work was owed is still owed.
+                # A retry must not accept older tags than the failed attempt did.
+                bounds.append(answer.not_before)
             answer = _Answer(work, max(bounds), now + self._lifetime)
         if refresh_seen is not None and refresh_seen > answer.not_before:
             answer = answer._replace(not_before=refresh_seen)
@@ -65,7 +66,7 @@ class Freshness:
         return not_before
 
     def forget(self, key: Key) -> None:
-        """The Discovery succeeded, or is gone."""
+        """Call this when the Discovery has succeeded or is gone."""
         self._unfinished.pop(key, None)
 
     def _by_generation(self, discovery: Discovery, now: float) -> float:
@@ -80,14 +81,12 @@ class Freshness:
         return now - _NEW_DISCOVERY_SECONDS
 
     def _push_first_seen(self, resolved: ResolvedComponent, now: float) -> float:
-        """One time for all of a Component's Discoveries, so that they share each check."""
+        """All of a Component's Discoveries get the same time, so each tag is checked once."""
         key, push = resolved.component.key, (resolved.root, str(resolved.digest))
-        answer = self._pushes.pop(key, None)
+        answer = self._pushes.get(key)
         if answer is None or answer.about != push or answer.expires <= now:
             answer = _Answer(push, now, now + self._lifetime)
-        self._pushes[key] = answer
-        if len(self._pushes) > _REMEMBERED_PUSHES:
-            self._pushes.popitem(last=False)
+            self._pushes.put(key, answer)
         return answer.not_before
 
 

@@ -1,16 +1,16 @@
-"""Opens Catalogs for tenants."""
+"""Opens the catalog that an object describes, with the configuration that it may use."""
 
-import asyncio
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from discovery_controller.api import Component, ComponentDigest, ConfigRef, Query, Repository
-from discovery_controller.catalogs import ocm_config as inheritance
+from discovery_controller.catalogs import ocm_config
 from discovery_controller.catalogs.roots import ResolvedComponent
-from discovery_controller.catalogs.sources import read_sources
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.singleflight import SingleFlight
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config import OcmConfig, parse_config
 from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
@@ -37,15 +37,15 @@ _REMEMBERED_DIGESTS = 4096
 
 
 class Catalogs:
-    """One per process. Its calls wait their turn among tenants: make them in `ctx.waiting()`."""
+    """One per process. Calls may queue behind other tenants, so make them in `ctx.waiting()`."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
         self._settings = services.settings
         self._reads = FairSemaphore(16, per_tenant=8)
-        # Fewer than the loop's default executor has, which also resolves the API server's name.
-        self._threads = FairSemaphore(3, per_tenant=1)
-        self._digests: OrderedDict[str, ComponentDigest] = OrderedDict()
+        self._threads = ThreadRunner("catalogs", 3, per_tenant=1)
+        self._digests: LruCache[ComponentDigest] = LruCache(max_entries=_REMEMBERED_DIGESTS)
+        self._digesting = SingleFlight()
 
     @classmethod
     def of(cls, manager: Manager) -> "Catalogs":
@@ -58,12 +58,12 @@ class Catalogs:
         return one_for(manager, cls, make)
 
     async def effective_config(
-        self, client: Client, obj: inheritance.Configured, parent: Repository | Component | None
+        self, client: Client, obj: ocm_config.Configured, parent: Repository | Component | None
     ) -> list[ConfigRef]:
         """What belongs in `status.effectiveOCMConfig`. Needs `INHERITANCE_PERMISSIONS`."""
         allowed = self._settings.allow_cross_namespace_refs
         async with self._reads.hold(obj.key.namespace):
-            return await inheritance.effective_config(client, obj, parent, cross_namespace=allowed)
+            return await ocm_config.effective_config(client, obj, parent, cross_namespace=allowed)
 
     async def open(
         self, client: Client, repository_spec: Json, entries: Sequence[ConfigRef], namespace: str
@@ -79,7 +79,7 @@ class Catalogs:
     async def open_component(self, client: Client, resolved: ResolvedComponent) -> OcmCatalog:
         """The Catalog of a Component's graph, with the configuration that it propagates."""
         component = resolved.component
-        entries = inheritance.propagated(component.status)
+        entries = ocm_config.propagated(component.status)
         return await self.open(client, resolved.repository_spec, entries, component.key.namespace)
 
     def request(
@@ -117,27 +117,21 @@ class Catalogs:
 
     async def digest_of(self, fetched: Fetched, namespace: str) -> ComponentDigest:
         """The digest that a Component publishes for this descriptor."""
+        key = fetched.manifest_digest
 
-        def compute() -> ComponentDigest:
-            # Looked up again, as many may have queued for one descriptor.
-            return self._digests.get(fetched.manifest_digest) or ComponentDigest.model_validate(
-                descriptor_digest(fetched.descriptor).to_json()
-            )
+        async def compute() -> ComponentDigest:
+            computed = await self._threads.run(namespace, descriptor_digest, fetched.descriptor)
+            digest = ComponentDigest.model_validate(computed.to_json())
+            self._digests.put(key, digest)
+            return digest
 
-        digest = self._digests.get(fetched.manifest_digest) or await self.off_loop(
-            namespace, compute
-        )
-        self._digests[fetched.manifest_digest] = digest
-        self._digests.move_to_end(fetched.manifest_digest)
-        if len(self._digests) > _REMEMBERED_DIGESTS:
-            self._digests.popitem(last=False)
-        return digest
+        return self._digests.get(key) or await self._digesting.share((namespace, key), compute)
 
     async def cached_root_differs(self, catalog: OcmCatalog, resolved: ResolvedComponent) -> bool:
-        """Whether the Component has seen a push that our cache has not. Ask after a walk.
+        """Whether the root that a walk just cached has another digest than the Component reports.
 
-        It may read with other credentials, or in another process. Publishing the old graph under
-        the new digest would then be skipped over for good.
+        The Component may have seen a newer push, with other credentials or in another process. If
+        the old graph were published under the new digest, every later reconcile would skip it.
         """
         theirs = resolved.digest
         cached = catalog.cached(resolved.root, not_before=-math.inf, from_base=True)
@@ -147,9 +141,8 @@ class Catalogs:
         return ours.hash_algorithm == theirs.hash_algorithm and ours.value != theirs.value
 
     async def off_loop(self, namespace: str, work: Callable[[], T]) -> T:
-        """Runs work whose size a tenant chooses, one piece at a time for each."""
-        async with self._threads.hold(namespace):
-            return await asyncio.to_thread(work)
+        """Run blocking work on a tenant's input on a thread, one call at a time for each tenant."""
+        return await self._threads.run(namespace, work)
 
     async def _load(
         self, client: Client, entries: Sequence[ConfigRef], namespace: str
@@ -158,7 +151,7 @@ class Catalogs:
             return OcmConfig()
         settings = self._settings
         async with self._reads.hold(namespace):
-            sources = await read_sources(
+            sources = await ocm_config.read_sources(
                 client, entries, namespace, cross_namespace=settings.allow_cross_namespace_refs
             )
             try:
@@ -167,4 +160,4 @@ class Catalogs:
                     lambda: parse_config(sources, allow_local_paths=settings.allow_local_paths),
                 )
             except ConfigError as error:
-                raise inheritance.configuration_error(str(error)) from error
+                raise ocm_config.configuration_error(str(error)) from error

@@ -33,7 +33,7 @@ def pinned_root(component: Component) -> ResolvedComponent:
     if component.terminating:
         raise _unavailable(component.key, "is being deleted")
     if not component.status.is_true("Ready"):
-        # Its own message says more, but a Discovery is not woken when that changes.
+        # The Component's own message is left out: a change of it does not wake the Discovery.
         raise _unavailable(component.key, "is not ready")
     info = component.status.component
     if info is None or not (info.component and info.version and info.repository_spec):
@@ -44,7 +44,7 @@ def pinned_root(component: Component) -> ResolvedComponent:
 
 
 def what_readers_see(component: Component) -> object:
-    """All of a Component that reading its graph depends on, for `changed`."""
+    """The parts of a Component that its graph depends on, for the `changed` predicate."""
     status = component.status
     ready = status.is_true("Ready")
     return status.component, status.effective_ocm_config, ready, component.terminating
