@@ -20,7 +20,7 @@ from discovery_controller.pipeline.expressions.bindings import (
     located,
     view_of,
 )
-from discovery_controller.pipeline.expressions.error_location import find_culprit
+from discovery_controller.pipeline.expressions.error_location import locate_error
 from discovery_controller.pipeline.expressions.programs import Place, Programs
 from discovery_controller.pipeline.results import Payload, Selected, Selection
 from discovery_controller.pipeline.scheduler import Work
@@ -144,7 +144,7 @@ def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequen
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)
     except CelError as error:
-        where = find_culprit(program, error, views, scope, work)
+        where = locate_error(program, error, views, scope, work)
         raise _failure("extract", error, where) from None
     problem = "extract: the expression must give a list of objects"
     if not isinstance(result, list):

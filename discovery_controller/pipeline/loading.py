@@ -9,8 +9,7 @@ from discovery_controller.cel import DEFAULT_BUDGET
 from discovery_controller.pipeline.errors import PipelineLoadError
 from discovery_controller.pipeline.expressions.programs import Programs
 from discovery_controller.pipeline.extract import CelExtractor
-from discovery_controller.pipeline.metrics import PipelineMetrics
-from discovery_controller.pipeline.pipeline import Pipeline
+from discovery_controller.pipeline.pipeline import Pipeline, PipelineMetrics
 from discovery_controller.pipeline.resolve import GraphResolver
 from discovery_controller.pipeline.scheduler import Scheduler
 from discovery_controller.pipeline.select import CelSelector
@@ -28,7 +27,7 @@ def default_pipeline(
 
 
 def load_pipeline(name: str | None, *, metrics: CollectorRegistry | None = None) -> Pipeline:
-    """What the function `module:function` makes of the default pipeline; without one, that."""
+    """Pass the default pipeline through the function `module:function`, if one is named."""
     default = default_pipeline(metrics=metrics)
     if not name:
         return default
@@ -50,7 +49,7 @@ def load_pipeline(name: str | None, *, metrics: CollectorRegistry | None = None)
         raise PipelineLoadError(f"{name} failed: {type(error).__name__}: {error}") from error
     if not isinstance(pipeline, Pipeline):
         raise PipelineLoadError(f"{name} returned {type(pipeline).__name__}, not a Pipeline")
-    # One that was built from scratch would have workers of its own, and no metrics.
+    # Take only the stages: a Pipeline built from scratch has its own scheduler and no metrics.
     return replace(
         default,
         resolver=pipeline.resolver,

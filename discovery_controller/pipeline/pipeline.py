@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, TypeVar
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
 from discovery_controller.api import Counts, Query, Root, Summary
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.pipeline.encode import EncodedItems, EncodedResult, measure
@@ -18,7 +20,6 @@ from discovery_controller.pipeline.errors import (
     StageError,
     WriteError,
 )
-from discovery_controller.pipeline.metrics import PipelineMetrics
 from discovery_controller.pipeline.results import Outcome, PayloadLimit, Selection
 from discovery_controller.pipeline.scheduler import Scheduler, Work
 from discovery_controller.pipeline.stages import (
@@ -26,7 +27,6 @@ from discovery_controller.pipeline.stages import (
     MultiWriter,
     Request,
     Resolver,
-    ReturnOnly,
     Selector,
     Throttle,
     Writer,
@@ -35,6 +35,39 @@ from discovery_controller.runtime.errors import drop_tracebacks
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
+
+_PREFIX = "discovery_controller_pipeline"
+_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_STAGES = ("compile", "resolve", "select", "extract", "write")
+
+
+class PipelineMetrics:
+    """Where queries spend their time, and how they fail."""
+
+    def __init__(self, registry: CollectorRegistry | None, workers: Scheduler) -> None:
+        duration = Histogram(
+            f"{_PREFIX}_stage_duration_seconds",
+            "Time from the start of a stage to its end or its failure.",
+            ["stage"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        failures = Counter(
+            f"{_PREFIX}_stage_failures", "Queries that failed.", ["stage"], registry=registry
+        )
+        self.duration = {stage: duration.labels(stage) for stage in _STAGES}
+        self.failures = {stage: failures.labels(stage) for stage in _STAGES}
+        self.cost = Counter(
+            f"{_PREFIX}_cel_cost_units", "Cost of the CEL that was evaluated.", registry=registry
+        )
+        Gauge(
+            f"{_PREFIX}_queries_running", "Queries that hold a worker thread.", registry=registry
+        ).set_function(lambda: workers.running)
+        Gauge(
+            f"{_PREFIX}_queries_waiting",
+            "Queries that wait for a worker thread.",
+            registry=registry,
+        ).set_function(lambda: workers.waiting)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +126,7 @@ class Pipeline:
         self, graph: Graph, request: Request, *, throttle: Throttle | None = None
     ) -> Outcome:
         """Run the other three stages on a graph that `resolve` gave."""
-        evaluate = partial(self._evaluate, graph, request)
+        evaluate = partial(self._evaluate, graph, request, self.writer.limit)
         try:
             outcome = await self._workers.run(request.tenant, evaluate)
             if throttle is not None and not await throttle.try_acquire(request, outcome):
@@ -113,11 +146,10 @@ class Pipeline:
         self, graph: Graph, request: Request, limit: PayloadLimit
     ) -> EncodedResult:
         """Select and extract, and keep the result only as JSON text. No writer is called."""
-        limited = replace(self, writer=ReturnOnly(limit))
 
         def evaluate(work: Work) -> EncodedResult:
             items = EncodedItems()
-            outcome = limited._evaluate(graph, request, work, items.append)
+            outcome = self._evaluate(graph, request, limit, work, items.append)
             return EncodedResult(items, outcome.payload_hash, outcome.graph_hash, outcome.summary)
 
         return await self._workers.run(request.tenant, evaluate)
@@ -130,10 +162,11 @@ class Pipeline:
         self,
         graph: Graph,
         request: Request,
+        limit: PayloadLimit | None,
         work: Work,
         keep_text: Callable[[bytes], None] | None = None,
     ) -> Outcome:
-        # The hash is computed on this thread and cached, so that a failure costs the loop nothing.
+        # Compute the hash on this thread. It is cached, so reporting a failure blocks no loop.
         graph_hash = graph.hash
         try:
             with self._measured("select"), _failing_as(SelectorError, "select"):
@@ -141,7 +174,7 @@ class Pipeline:
                 counts = _counts_of(selection)
             with self._measured("extract"), _failing_as(ExtractError, "extract"):
                 payload = self.extractor.extract(selection, request.query, work)
-                measured = measure(payload, self.writer.limit, work, keep_text)
+                measured = measure(payload, limit, work, keep_text)
         finally:
             self._metrics.cost.inc(work.budget.spent)
         counts.results = measured.results

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.tasks import task_group
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.errors import OcmError
@@ -47,7 +48,7 @@ class GraphResolver:
         await walk.run()
         key = (request.root, request.catalog.fingerprint)
         known = self._in_use.get(key)
-        # Equal means the very same descriptors, which this walk was itself allowed to read.
+        # Share the graph only if it holds the very descriptors that this walk was allowed to read.
         if known is not None and known.nodes == walk.nodes:
             return known
         graph = Graph(request.root, walk.nodes)
@@ -83,15 +84,10 @@ class _Walk:
         self._found_in: dict[ComponentId, ComponentId | None] = {}
         self._bytes = 0
         self._lanes: dict[tuple[str, ...], _Lane] = {}
-        self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> None:
-        try:
-            async with self._tasks:
-                self._want(self._request.root, None)
-        except ExceptionGroup as failures:
-            first = failures.exceptions[0]
-            raise first from first.__cause__
+        async with task_group() as self._tasks:
+            self._want(self._request.root, None)
 
     def _want(self, id: ComponentId, parent: ComponentId | None) -> None:
         self._found_in[id] = parent

@@ -1,10 +1,10 @@
 """Runs stages on threads, so that cheap queries never wait for costly ones.
 
-Python threads share one core, and each busy thread slows the event loop down. So work starts as
-light, where a few jobs run freely. One that outgrows its class moves to the next, and all jobs
-past the first class take turns on a single thread's worth of CPU. If its tenant has no room in
-the next class, the job is dropped, and starts again when there is. That keeps threads and
-half-built results bounded however many queries wait, and is why stages must be pure.
+This is a multilevel feedback queue. Python threads share one core, and each busy thread slows the
+event loop down. Every job starts on the first level, where a few run freely. A job that uses up a
+level's units moves to the next, and all jobs past the first level take turns to run. If its tenant
+has no slot on the next level, the job is stopped, and restarted when there is one. That bounds the
+threads and the half-built results however many queries wait, and is why stages must be pure.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ class Work:
     """A stage's link to the scheduler. It belongs to one thread and one query."""
 
     def __init__(self, budget: int, checkpoint: Callable[[float], None]) -> None:
-        # Not `self.step`: that cycle would keep the job's result until a garbage collection.
+        # Passing `self.step` to the budget would make a cycle that keeps the job's result alive.
         self._steps = _Steps(checkpoint)
         self.budget = Budget(budget, on_progress=self._steps.add)
         """For CEL evaluations, which report their own progress."""
@@ -62,7 +62,7 @@ class Work:
 
 
 @dataclass(frozen=True, slots=True)
-class _Class:
+class _Level:
     most_units: float
     slots: FairSemaphore
 
@@ -72,50 +72,50 @@ class Scheduler:
 
     def __init__(self, *, budget: int = DEFAULT_BUDGET) -> None:
         self._budget = budget
-        self._classes = (
-            # The first bound is low because every newcomer waits while those before it reach it.
-            _Class(25_000, FairSemaphore(3, per_tenant=2)),
-            _Class(500_000, FairSemaphore(16, per_tenant=2)),
-            _Class(10_000_000, FairSemaphore(16, per_tenant=2)),
-            _Class(math.inf, FairSemaphore(16, per_tenant=2)),
+        self._levels = (
+            # The first bound is low because a new job waits until those ahead of it reach it.
+            _Level(25_000, FairSemaphore(3, per_tenant=2)),
+            _Level(500_000, FairSemaphore(16, per_tenant=2)),
+            _Level(10_000_000, FairSemaphore(16, per_tenant=2)),
+            _Level(math.inf, FairSemaphore(16, per_tenant=2)),
         )
         self._threads = DaemonThreads("query")
         self._turn = FairSemaphore(1)
-        # Only one job of a tenant stands in line for the turn, so more jobs buy no larger share.
+        # One job of each tenant queues for the turn, so a tenant gains nothing from more jobs.
         self._in_line = FairSemaphore(sys.maxsize, per_tenant=1)
 
     @property
     def running(self) -> int:
-        return sum(size.slots.in_use for size in self._classes)
+        return sum(level.slots.in_use for level in self._levels)
 
     @property
     def waiting(self) -> int:
-        return sum(size.slots.waiting for size in self._classes)
+        return sum(level.slots.waiting for level in self._levels)
 
     async def run(self, tenant: str, function: Callable[[Work], T]) -> T:
         """Call the function on a thread, maybe more than once. Cancelling this stops it."""
         job: _Job[T] | None = None
         try:
-            for size in self._classes:
-                if job is not None and not size.slots.has_room(tenant):
+            for level in self._levels:
+                if job is not None and not level.slots.has_room(tenant):
                     job.stop()
                     job = None
-                async with size.slots.hold(tenant):
-                    # Made only now: thousands may be waiting, and a job's locks take 5 KB.
+                async with level.slots.hold(tenant):
+                    # Create the job late, since thousands may be waiting and each takes 5 KB.
                     job = job or _Job(function, self._budget, self._threads)
-                    await self._advance(job, tenant, size)
+                    await self._advance(job, tenant, level)
                 if job.result.done():
                     return job.take_result()
-            raise AssertionError("the last class has no bound")
+            raise AssertionError("the last level has no bound")
         finally:
             if job is not None:
                 job.stop()
 
-    async def _advance(self, job: "_Job[T]", tenant: str, size: _Class) -> None:
-        if size is self._classes[0]:
-            await job.run_until(size.most_units)
+    async def _advance(self, job: "_Job[T]", tenant: str, level: _Level) -> None:
+        if level is self._levels[0]:
+            await job.run_until(level.most_units)
             return
-        while not job.result.done() and job.units < size.most_units:
+        while not job.result.done() and job.units < level.most_units:
             async with self._in_line.hold(tenant), self._turn.hold(tenant):
                 await job.run_until(job.units + _UNITS_PER_TURN)
 
@@ -171,7 +171,7 @@ class _Job(Generic[T]):
             self._report_halt()
             self._go_on.acquire()
         else:
-            # Unasked, the interpreter keeps the loop waiting for 5 ms after each system call.
+            # Release the GIL, or the event loop waits 5 ms for it after each system call.
             time.sleep(0)
         if self._stopped:
             raise _Stopped

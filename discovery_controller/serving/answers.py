@@ -21,9 +21,8 @@ from discovery_controller.pipeline import Graph, PayloadLimit, Request
 from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.services import Services
-from discovery_controller.serving.bodies import MAX_REPLY_BYTES
+from discovery_controller.serving.bodies import MAX_REPLY_BYTES, Token, invalid_token
 from discovery_controller.serving.results import Results
-from discovery_controller.serving.tokens import Token, invalid_token
 
 _KEPT_BYTES = 128 * MIB
 _KEPT_SECONDS = 300.0
@@ -37,7 +36,7 @@ class Question:
     catalog: OcmCatalog
     query: Query
     name: str = ""
-    """The Discovery's, if the query has one."""
+    """The Discovery's name, if the query has one."""
     graph_hash: str | None = None
     """The graph that the Discovery's controller saw last."""
 
@@ -47,7 +46,7 @@ class Question:
 
     @property
     def key(self) -> Hashable:
-        """Changes with all that the cluster can tell of a change of the result."""
+        """The result's cache key: everything in the cluster that the result depends on."""
         resolved = self.resolved
         parts = [
             [resolved.component.metadata.uid, *resolved.root, str(resolved.digest)],
@@ -77,7 +76,7 @@ class Answers:
         return await self._pipeline.resolve(self._request(question, seen_elsewhere))
 
     async def result(self, question: Question, token: Token | None) -> EncodedResult:
-        """The current result, which with a token must be the one that it is for."""
+        """Return the current result. With a token, it must be the one of the first page."""
         result = self._results.get(question.tenant, question.key)
         if token is None or result is None or result.hash != token.result_hash:
             graph = await self.graph(question, seen_elsewhere=token and token.graph_hash)
@@ -100,7 +99,7 @@ class Answers:
         if (result := kept()) is not None:
             return result
         async with self._evaluations.hold(tenant):
-            # The call ahead of us may have asked the same.
+            # An equal call may have computed the result while this one waited.
             if (result := kept()) is None:
                 self._results.drop(tenant, key)
                 result = await self._pipeline.encode_result(graph, self._request(question), _LIMIT)

@@ -1,6 +1,9 @@
-"""What the subresources take and give."""
+"""The request and response bodies of the subresources, and their continue tokens."""
 
+import base64
+import re
 from collections.abc import AsyncGenerator, Iterator
+from typing import NamedTuple
 
 import orjson
 from pydantic import Field
@@ -11,12 +14,42 @@ from discovery_controller.pipeline import Graph
 from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime import Json, LocalRef, Model
 from discovery_controller.runtime.aggregated import StatusError, Stream
-from discovery_controller.serving.tokens import Token
 
 API_VERSION = "subresources.discovery-controller.dev/v1alpha1"
 MAX_REPLY_BYTES = 64 * MIB
 
 _CHUNK_BYTES = 256 * KIB
+_TOKEN = re.compile(r"1 ([0-9a-f]{64}) (sha256:[0-9a-f]{64}) ([0-9]{1,12})")
+
+
+class Token(NamedTuple):
+    """A continue token. It names content and not a replica's state, so any replica honours it.
+
+    It grants nothing: each page is authorized, and comes from the caller's own query.
+    """
+
+    result_hash: str
+    graph_hash: str
+    """A replica that sees another graph checks its tags again before it answers 410."""
+    start: int
+
+    def encode(self) -> str:
+        text = f"1 {self.result_hash} {self.graph_hash} {self.start}"
+        return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+    @classmethod
+    def decode(cls, encoded: str) -> "Token":
+        try:
+            found = _TOKEN.fullmatch(base64.urlsafe_b64decode(encoded + "==").decode())
+        except ValueError:
+            found = None
+        if found is None:
+            raise invalid_token()
+        return cls(found[1], found[2], int(found[3]))
+
+
+def invalid_token() -> StatusError:
+    return StatusError(400, "continue is not a token from this API: copy metadata.continue whole")
 
 
 class Paging(Model):
@@ -43,7 +76,7 @@ class QueryBody(Model):
     def query_for(self, component: str) -> Query:
         spec = self.spec
         if spec.ocm_config:
-            # Else the right to query would be the right to use any Secret of the namespace.
+            # Otherwise whoever may query could use any Secret of the namespace.
             raise StatusError(
                 422,
                 "spec.ocmConfig: a query uses only the configuration that its Component "
@@ -98,7 +131,7 @@ def encode_graph(graph: Graph) -> bytearray:
 
 
 def json_stream(*parts: bytes | bytearray | memoryview) -> Stream:
-    """Sent in pieces, so that a slow reader holds no copy of its own."""
+    """Send the parts in chunks, so that a slow reader does not need a copy of the whole."""
 
     async def chunks() -> AsyncGenerator[bytes, None]:
         for part in parts:

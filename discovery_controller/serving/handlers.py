@@ -19,7 +19,7 @@ from discovery_controller.runtime.objects.resource import ObjectT
 from discovery_controller.services import Services
 from discovery_controller.serving import bodies
 from discovery_controller.serving.answers import Answers, Question
-from discovery_controller.serving.tokens import Token
+from discovery_controller.serving.bodies import Token
 
 
 class Handlers:
@@ -30,7 +30,7 @@ class Handlers:
     async def result(self, call: Call) -> Stream:
         limit, token = _paging(call)
         discovery = await call.parent(Discovery)
-        # Up to 1 MiB that would otherwise stay in memory for the whole call.
+        # Drop the stored payload, or up to 1 MiB would stay in memory for the whole call.
         discovery.status.components = discovery.status.extracted = None
         namespace, query = call.key.namespace, bodies.query_in(discovery.spec)
         with _failures_as_status():
@@ -66,7 +66,7 @@ class Handlers:
         return bodies.json_stream(encoded)
 
     async def versions(self, call: Call) -> Json:
-        """Needs no Ready Component: this is how to see why no version fits."""
+        """The Component need not be Ready, since users call this to see why no version fits."""
         component = await call.parent(Component)
         spec, status = component.spec, component.status
         with _failures_as_status():
@@ -100,7 +100,7 @@ def _paging(call: Call) -> tuple[int, Token | None]:
 
 
 async def _named(call: Call, kind: type[ObjectT], name: str) -> ObjectT:
-    """An object that the parent refers to. Its absence is no 404, which would mean the parent."""
+    """Read an object that the parent refers to. A 404 would wrongly say the parent is missing."""
     key = call.key.sibling(name)
     try:
         found, why = await call.client.find(kind, key), "is not found"

@@ -1,4 +1,4 @@
-"""Results kept as JSON text, so that a page costs a slice and not a query."""
+"""Caches results as JSON text, so that fetching the next page does not run the query again."""
 
 import asyncio
 from collections import OrderedDict
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from discovery_controller.pipeline.encode import EncodedResult
 
-# The key, the summary, the timer and the records around them.
+# Each result is charged this much for its key, its summary and its timer.
 _OVERHEAD_BYTES = 4096
 
 
@@ -19,7 +19,7 @@ class _Kept(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Shelf:
+class _TenantResults:
     """One tenant's results, least recently used first."""
 
     kept: OrderedDict[Hashable, _Kept] = field(default_factory=OrderedDict)
@@ -27,40 +27,40 @@ class _Shelf:
 
 
 class Results:
-    """Bounded in bytes and in age. Room is made at the cost of the tenant that holds the most."""
+    """Bounded in bytes and in age. The tenant that holds the most is evicted from first."""
 
     def __init__(self, max_bytes: int, max_age_seconds: float) -> None:
         self.used = 0
         self._max_bytes = max_bytes
         self._max_age_seconds = max_age_seconds
-        self._shelves: dict[str, _Shelf] = {}
+        self._tenants: dict[str, _TenantResults] = {}
 
     def get(self, tenant: str, key: Hashable) -> EncodedResult | None:
-        shelf = self._shelves.get(tenant)
-        if shelf is None or key not in shelf.kept:
+        own = self._tenants.get(tenant)
+        if own is None or key not in own.kept:
             return None
-        shelf.kept.move_to_end(key)
-        return shelf.kept[key].result
+        own.kept.move_to_end(key)
+        return own.kept[key].result
 
     def put(self, tenant: str, key: Hashable, result: EncodedResult) -> None:
         self.drop(tenant, key)
         loop = asyncio.get_running_loop()
         expiry = loop.call_later(self._max_age_seconds, self.drop, tenant, key)
         memory = result.items.memory + _OVERHEAD_BYTES
-        shelf = self._shelves.setdefault(tenant, _Shelf())
-        shelf.kept[key] = _Kept(result, memory, expiry)
-        shelf.used += memory
+        own = self._tenants.setdefault(tenant, _TenantResults())
+        own.kept[key] = _Kept(result, memory, expiry)
+        own.used += memory
         self.used += memory
         while self.used > self._max_bytes:
-            largest = max(self._shelves, key=lambda name: self._shelves[name].used)
-            self.drop(largest, next(iter(self._shelves[largest].kept)))
+            largest = max(self._tenants, key=lambda name: self._tenants[name].used)
+            self.drop(largest, next(iter(self._tenants[largest].kept)))
 
     def drop(self, tenant: str, key: Hashable) -> None:
-        shelf = self._shelves.get(tenant)
-        if shelf is None or (kept := shelf.kept.pop(key, None)) is None:
+        own = self._tenants.get(tenant)
+        if own is None or (kept := own.kept.pop(key, None)) is None:
             return
         kept.expiry.cancel()
-        shelf.used -= kept.memory
+        own.used -= kept.memory
         self.used -= kept.memory
-        if not shelf.kept:
-            del self._shelves[tenant]
+        if not own.kept:
+            del self._tenants[tenant]

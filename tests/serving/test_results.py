@@ -6,9 +6,8 @@ import pytest
 from discovery_controller.api import Root, Summary
 from discovery_controller.pipeline.encode import EncodedItems, EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
-from discovery_controller.serving.bodies import page
+from discovery_controller.serving.bodies import Token, page
 from discovery_controller.serving.results import Results
-from discovery_controller.serving.tokens import Token
 from discovery_controller.testing import async_eventually
 
 TOKEN = Token("a" * 64, "sha256:" + "b" * 64, 12)

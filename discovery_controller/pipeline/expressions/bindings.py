@@ -32,7 +32,7 @@ def reference_identity(reference: Reference) -> dict[str, str]:
 
 
 def located(owner: ComponentId, kind: str = "resource", element: Json | None = None) -> str:
-    """For the end of a message: what an expression was evaluated on."""
+    """Name what an expression was evaluated on, as a suffix for an error message."""
     if element is None:
         return f"(component {owner})"
     extra = "".join(f" {key}={value}" for key, value in element.get("extraIdentity", {}).items())
@@ -50,7 +50,7 @@ class VisibleComponents:
         self._owners: dict[int, ComponentId] | None = None
 
     def origin_of(self, access: Mapping[str, Any]) -> Origin | None:
-        """Among several components, equal accesses are told apart by being different objects."""
+        """Find the access by object identity, since two components may hold equal ones."""
         if len(self._components) == 1:
             owner: ComponentId | None = self._components[0].id
         else:
@@ -79,7 +79,7 @@ class Lineage:
 
     def reference_path(self, id: ComponentId) -> list[dict[str, str]]:
         path = self._graph.reference_path(id)
-        # Charged, since the paths of a long chain add up to the square of its length.
+        # This costs budget, since the paths of a chain add up to the square of its length.
         self._work.budget.spend(len(path))
         known = self._identities
         return [

@@ -10,7 +10,7 @@ from discovery_controller.pipeline.expressions.bindings import VisibleComponents
 from discovery_controller.pipeline.scheduler import Work
 
 _ELEMENTS = {"resources": "resource", "componentReferences": "reference", "sources": "source"}
-# Both sides of a join.
+# Naming two places shows both sides of a join.
 _MOST_NAMED = 2
 _MOST_MEMBERS = 32
 
@@ -18,10 +18,10 @@ _MOST_MEMBERS = 32
 _Place = tuple[ComponentId, str, Json | None]
 
 
-def find_culprit(
+def locate_error(
     program: Program, error: CelError, views: Sequence[Json], scope: VisibleComponents, work: Work
 ) -> str:
-    """The end of a message, or nothing if no descriptor is to blame."""
+    """Return a suffix for the error's message, or nothing if no descriptor caused the error."""
     if not isinstance(error, EvaluationError):
         return ""
     places = _holders(error.subjects, views, work) or _by_trial(program, error, views, scope, work)
@@ -43,7 +43,7 @@ def _holders(subjects: Sequence[object], views: Sequence[Json], work: Work) -> l
                 found.append(place)
     by_component: dict[ComponentId, _Place] = {}
     for found in wanted.values():
-        # What occurs twice, such as a string that the parser shared, says nothing.
+        # A value that occurs twice, such as a string that the parser shared, identifies no place.
         if len(found) == 1:
             (place,) = found
             if by_component.setdefault(place[0], place)[2] is None:
@@ -79,7 +79,7 @@ def _walk(view: Json) -> Iterator[tuple[object, _Place]]:
 def _by_trial(
     program: Program, error: CelError, views: Sequence[Json], scope: VisibleComponents, work: Work
 ) -> list[_Place]:
-    """For a computed value: the first component that causes the same error all alone."""
+    """Find the first component that causes the same error when it is evaluated alone."""
 
     def fails_alike(components: list[Json]) -> bool:
         work.step()

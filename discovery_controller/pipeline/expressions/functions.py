@@ -34,7 +34,7 @@ _GUARD = (
 
 
 def _semver_check_cost(version: str, constraint: str) -> float:
-    """Cheap for a usual constraint, as upstream, yet covering the parse of a very long one."""
+    """A usual constraint costs as little as upstream, and a long one pays for its parsing."""
     return 1 + len(version) / 16 + (len(constraint) / 12) ** 2
 
 
@@ -74,7 +74,7 @@ def pep440_check(version: str, specifier: str) -> bool:
         raise ValueError(f"takes at most {_MAX_PEP440_LENGTH} characters an argument")
     try:
         wanted = SpecifierSet(specifier)
-        # Said outright, because the library's default has changed between its releases.
+        # `prereleases` is explicit because its default differs between releases of the library.
         return wanted.contains(PythonVersion(version), prereleases=bool(wanted.prereleases))
     except InvalidVersion:
         raise ValueError(f"{describe(version)} is not a PEP 440 version") from None

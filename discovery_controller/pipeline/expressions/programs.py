@@ -58,7 +58,7 @@ class Programs:
 
 
 def reads_resource(source: str) -> bool:
-    """Whether a field needs `resource`. One that does not compile may, for all we know."""
+    """Whether a field needs `resource`. One that does not compile is assumed to."""
     try:
         return "resource" in environment(Place.BY_RESOURCES).compile(source).variables
     except CelError:
