@@ -1,4 +1,4 @@
-"""Fixtures on top of the plugin's `control_plane`, `registry`, `namespace` and `client`.
+"""Fixtures on top of the plugin's `registry`, `namespace` and `client`.
 
 Each pytest-xdist worker has one control plane, and runs a module from start to end.
 """
@@ -20,6 +20,12 @@ def children_hear_ctrl_c():
     """A shell starts background jobs with SIGINT ignored, which their children would inherit."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    with shipped.new_control_plane() as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

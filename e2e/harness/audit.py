@@ -6,8 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from discovery_controller.formats.yaml.documents import load_yaml
-from discovery_controller.testing import ControlPlane
-from e2e.harness.cluster import SYSTEM_NAMESPACE, controller_kubeconfig, install
+from e2e.harness.cluster import SYSTEM_NAMESPACE, controller_kubeconfig, install, new_control_plane
 from e2e.harness.controller import ControllerProcess
 
 _POLICY = {
@@ -69,6 +68,6 @@ def audited_cluster(directory):
         f"--audit-policy-file={directory / 'policy.json'}",
         f"--audit-log-path={directory / 'audit.log'}",
     ]
-    with ControlPlane(api_server_flags=flags) as plane, ExitStack() as stack:
+    with new_control_plane(*flags) as plane, ExitStack() as stack:
         install(plane)
         yield AuditedCluster(plane, directory, stack)

@@ -2,7 +2,9 @@
 
 import re
 
+from discovery_controller.testing import ControlPlane
 from discovery_controller.testing.admin import documents_of
+from discovery_controller.testing.ports import LOOPBACK
 from e2e.harness.manifests import MANIFESTS, of_kind
 
 SYSTEM_NAMESPACE = "discovery-system"
@@ -13,6 +15,32 @@ _OPT_INS = {
     "installation": r"--controllers[= ]\S*\b(installation|all)\b",
     "subresources": r"--subresource-bind-address",
 }
+
+
+def new_control_plane(*flags):
+    """It calls a Service's endpoints, so a real manifest never makes it dial a cluster address."""
+    return ControlPlane(api_server_flags=["--enable-aggregator-routing=true", *flags])
+
+
+def loopback_service(namespace, name, port, *, service_port=443, port_name="https"):
+    """A Service, and the EndpointSlice that leads it to a port of this machine."""
+    metadata = {"namespace": namespace, "name": name}
+    service = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": metadata,
+        "spec": {"ports": [{"name": port_name, "port": service_port}]},
+    }
+    endpoints = {
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {**metadata, "labels": {"kubernetes.io/service-name": name}},
+        # A slice of type IPv4 may not hold a loopback address.
+        "addressType": "FQDN",
+        "endpoints": [{"addresses": [LOOPBACK], "conditions": {"ready": True}}],
+        "ports": [{"name": port_name, "port": port}],
+    }
+    return [service, endpoints]
 
 
 def install(plane):

@@ -13,6 +13,7 @@ from discovery_controller.testing.admin import documents_of
 from discovery_controller.testing.http import exchange
 from discovery_controller.testing.process import Process
 from e2e.harness import shop
+from e2e.harness.cluster import loopback_service
 from e2e.harness.manifests import MANIFESTS, ROOT
 
 RULES = MANIFESTS / "monitoring/alerts.yaml"
@@ -69,14 +70,8 @@ def controller(cluster, start_module_controller):
     port = free_port()
     [api_service] = documents_of(MANIFESTS / "components/subresources/api-service.yaml")
     target = api_service["spec"]["service"]
-    service = {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": target["name"], "namespace": target["namespace"]},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    }
-    target["port"] = port
-    applied = cluster.apply([api_service, service])
+    route = loopback_service(target["namespace"], target["name"], port)
+    applied = cluster.apply([api_service, *route])
     yield start_module_controller(
         "--leader-elect", "--controllers=all", f"--subresource-bind-address=127.0.0.1:{port}"
     )

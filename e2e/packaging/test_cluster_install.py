@@ -2,8 +2,9 @@
 
 import pytest
 
-from discovery_controller.testing import ControlPlane, eventually
+from discovery_controller.testing import eventually
 from e2e.harness import shop
+from e2e.harness.cluster import new_control_plane
 from e2e.harness.controller import ControllerProcess
 from e2e.harness.manifests import CHART, MANIFESTS, flags_of, helm, kustomize
 
@@ -13,7 +14,7 @@ CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"discoveries.{DEL
 
 @pytest.fixture(scope="module")
 def plane():
-    with ControlPlane() as started:
+    with new_control_plane() as started:
         started.start_controller_manager()
         yield started
 

@@ -10,6 +10,7 @@ from discovery_controller.testing import eventually
 from discovery_controller.testing.errors import RequestError
 from discovery_controller.testing.http import exchange
 from discovery_controller.testing.ports import LOOPBACK
+from e2e.harness.cluster import loopback_service
 
 ADMIN = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
 
@@ -95,19 +96,18 @@ class Registration:
         return self.plane.get("v1", "Secret", name, namespace=self.service["namespace"])
 
     def route_to(self, port):
-        self.plane.patch(self.api_service, {"spec": {"service": {"port": port}}})
+        self.plane.apply(_route(self.service, port))
+
+
+def _route(target, port):
+    return loopback_service(target["namespace"], target["name"], port, service_port=target["port"])
 
 
 @contextmanager
 def registered(plane, api_service):
     """Always removes the APIService: while a dead one exists, no namespace can be deleted."""
     target = api_service["spec"]["service"]
-    service = {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"namespace": target["namespace"], "name": target["name"]},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    }
+    route = _route(target, target["port"])
     registration = Registration(plane, api_service)
 
     def forgotten():
@@ -118,10 +118,10 @@ def registered(plane, api_service):
         return False
 
     try:
-        plane.apply([service, api_service])
+        plane.apply([*route, api_service])
         yield registration
     finally:
-        for created in filter(None, (api_service, service, registration.secret())):
+        for created in filter(None, (api_service, *route, registration.secret())):
             plane.delete(created)
         eventually(forgotten)
 
