@@ -144,7 +144,7 @@ PACKED = gzip.compress(TWO_FILES, mtime=0)
         (PACKED[:-8] + b"\1" * 8, "gzip data is damaged"),
         (TWO_FILES[:1536] + b"?" + TWO_FILES[1537:], "damaged header"),
         (entry("a", size=-512, style=tarfile.GNU_FORMAT) + END, "not a tar archive"),
-        (entry("x", b"0 a=b\n", type=tarfile.XHDTYPE) + END, "damaged extended header"),
+        (entry("x", b"0 a=b\n", type=tarfile.XHDTYPE) + END, "damaged header"),
     ],
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
