@@ -1,7 +1,7 @@
 """Applies a set of objects in waves and deletes it safely, for any controller on the runtime.
 
-The `*_plan`, `ordering`, `dependents` and `readiness` modules decide and make no calls; `rollout`
-and `removal` carry their steps out. The names in `__all__` are the public API.
+`ordering`, `readiness` and the two `plan` modules decide and make no calls. `apply.rollout` and
+`delete.removal` carry their steps out. The names in `__all__` are the public API.
 """
 
 from discovery_controller.api.installation import InventoryEntry, ManagedType

@@ -1,11 +1,11 @@
-"""The front door: one pass of applying or deleting a set."""
+"""The entry point: one pass of applying or deleting a set of objects."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.apply.rollout import Rollout
-from discovery_controller.lifecycle.cluster.reader import Cluster, Gate
+from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster, Gate
 from discovery_controller.lifecycle.cluster.writer import ClusterWriter
 from discovery_controller.lifecycle.delete.removal import Refused, Removal
 from discovery_controller.lifecycle.identity import Identity
@@ -20,21 +20,19 @@ from discovery_controller.runtime import Client
 Store = Callable[[], Awaitable[None]]
 Warn = Callable[[str, str], None]
 
-_REQUESTS_AT_ONCE = 8
-
 
 class Lifecycle:
     """Applies and deletes the objects of one owner.
 
-    All that must last is in the inventory. But an instance that is kept between passes knows
-    which objects have not changed since it checked them for drift, and spares them the dry run.
+    All durable state is in the inventory. Keeping an instance between passes only saves
+    requests: an object that has not changed since its last drift check needs no dry run.
 
     `owner_id` is `CLUSTER_ID/NAMESPACE/NAME` for an Installation; other kinds should add their
     own name. `gate` gives a context that is held around each request; by default eight at once.
     """
 
     def __init__(self, owner_id: str, *, gate: Gate | None = None) -> None:
-        slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        slots = asyncio.Semaphore(CONCURRENCY)
         self._owner = Owner(owner_id)
         self._gate: Gate = gate or (lambda: slots)
         self._verified: dict[Identity, str] = {}

@@ -2,6 +2,7 @@
 
 import re
 
+from discovery_controller.formats.text import shown
 from discovery_controller.runtime import ApiError, ControllerError, ReconcileError
 
 _LONGEST_CAUSE = 1000
@@ -20,11 +21,6 @@ class DependentError(ReconcileError):
 
     def __init__(self, message: str) -> None:
         super().__init__("DependentFailed", message)
-
-
-def shown(text: str, limit: int = 100) -> str:
-    """A user's or a server's text, on one line of bounded length."""
-    return " ".join(text[:limit].split()) + ("..." if len(text) > limit else "")
 
 
 def cause_of(error: ControllerError, *, secret: bool = False) -> str:

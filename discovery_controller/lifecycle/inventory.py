@@ -14,7 +14,7 @@ from discovery_controller.lifecycle.identity import Identity
 from discovery_controller.lifecycle.options import Options
 
 _PROGRESS = {"uid", "phase", "status", "last_applied_at"}
-# Those four at their longest, with their names.
+# The most that those four fields take in JSON, names included.
 _PROGRESS_BYTES = 142
 
 
@@ -90,7 +90,7 @@ class Inventory:
         self._stored[:] = self.entries.values()
 
     async def secure(self) -> None:
-        """Call before each write to the cluster."""
+        """Store the changes that a crash must not lose. Call before each write to the cluster."""
         if self._must_store:
             self.publish()
             await self._store()

@@ -1,7 +1,7 @@
 """In which order objects come and go. Pure.
 
-A stage begins when the one before is wholly ready, or wholly gone. Within a stage, a lower rank
-is only sent first.
+A stage begins when every object of the stage before is ready, or gone. Within a stage, objects of
+a lower rank are sent first, but not waited for.
 """
 
 from collections.abc import Mapping, Sequence
@@ -91,7 +91,7 @@ class Position(NamedTuple):
 def delete_positions(
     entries: Mapping[Identity, InventoryEntry], types: ManagedTypes
 ) -> dict[Identity, Position]:
-    """Entries that were recorded at different times may disagree: a container then waits."""
+    """A namespace or definition never goes before its contents, whatever orders were recorded."""
     waves = {identity: entry.delete_order for identity, entry in entries.items()}
     for entry in entries.values():
         definitions = types.definitions_of(entry.group, entry.version, entry.kind)

@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
-from discovery_controller.lifecycle.errors import shown
+from discovery_controller.formats.text import shown
 from discovery_controller.runtime import Client, Json, Key, ResourceType
 
 OWNER = "lifecycle.discovery-controller.dev/owner-id"

@@ -1,8 +1,8 @@
-"""Wakes a controller when what a pass has stopped for changes.
+"""Polls the objects that a pass waits for, and wakes the controller when one changes.
 
-Dependents may be of any type and are read with a tenant's rights, so no informer has them. But a
-step needs every obstacle gone, which makes one of them enough to look at: waiting costs a request
-or two a second, whatever the size of the set.
+They may be of any type and are read with a tenant's rights, so no informer has them. The next step
+needs all of them, so polling one is enough: waiting costs a request or two a second, whatever the
+size of the set.
 """
 
 import asyncio
@@ -19,11 +19,11 @@ _log = structlog.get_logger()
 
 _FIRST_PAUSE = 0.1
 _EAGER_PAUSE = 0.5
-_EAGER_LOOKS = 120
+_EAGER_POLLS = 120
 _PATIENT_PAUSE = 1.0
 _BLOCKED_PAUSE = 2.0
-# The other named obstacles take turns, which keeps the status true and notices a failure.
-_LOOKS_PER_TURN = 4
+# Every so many polls, another obstacle is polled too, to notice a failure and update the status.
+_POLLS_PER_TURN = 4
 
 
 class Lookout:
@@ -47,8 +47,8 @@ class Lookout:
         """Queue `key` once, when the pass that ended with `progress` could get further."""
         self.forget(key)
         if progress._probes and self._group is not None:
-            looking = self._look(key, progress._probes, blocked=progress.state == "blocked")
-            self._tasks[key] = self._group.create_task(looking)
+            polling = self._poll(key, progress._probes, blocked=progress.state == "blocked")
+            self._tasks[key] = self._group.create_task(polling)
 
     def wake_after(self, key: Key, delay: timedelta) -> None:
         """Queue `key` after `delay`, even if its backoff has grown longer."""
@@ -69,18 +69,18 @@ class Lookout:
         del self._tasks[key]
         self.trigger.fire(key)
 
-    async def _look(self, key: Key, probes: Sequence[Probe], *, blocked: bool) -> None:
+    async def _poll(self, key: Key, probes: Sequence[Probe], *, blocked: bool) -> None:
         first, *others = probes
         pause = _FIRST_PAUSE
-        for look in count(1):
+        for poll in count(1):
             await asyncio.sleep(pause)
-            turn, rest = divmod(look, _LOOKS_PER_TURN)
+            turn, rest = divmod(poll, _POLLS_PER_TURN)
             due = [first, others[(turn - 1) % len(others)]] if others and not rest else [first]
             for probe in due:
                 if await _has_changed(key, probe):
                     self._fire(key)
                     return
-            longest = _EAGER_PAUSE if look < _EAGER_LOOKS else _PATIENT_PAUSE
+            longest = _EAGER_PAUSE if poll < _EAGER_POLLS else _PATIENT_PAUSE
             pause = min(2 * pause, _BLOCKED_PAUSE if blocked else longest)
 
 

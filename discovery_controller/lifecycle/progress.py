@@ -1,4 +1,4 @@
-"""Where a pass has stopped, and the cheapest way to learn that another is worthwhile."""
+"""The outcome of a pass: what it waits for, and how to poll for a change."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +35,6 @@ def held_up(
 ) -> Progress:
     named = tuple(obstacle.description for obstacle in obstacles[:NAMED])
     more = "; and more" if len(obstacles) > NAMED else ""
-    # All must go before the next step, and the last to be sent tends to be the last to go.
+    # Poll the last obstacle most often: it was sent last, so it tends to clear last.
     probes = (obstacles[-1].probe, *(each.probe for each in obstacles[:-1][:NAMED]))
     return Progress(state, f"{headline}: {'; '.join(named)}{more}", named, None, probes)

@@ -6,7 +6,7 @@ A status is whatever some controller wrote, so no shape of it is taken for grant
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from discovery_controller.lifecycle.errors import shown
+from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle.identity import API_SERVICE, CRD, GroupKind
 from discovery_controller.lifecycle.manifests.annotations import Hints
 from discovery_controller.lifecycle.ownership import is_terminating

@@ -9,10 +9,6 @@ from discovery_controller.lifecycle.inventory import Inventory
 from discovery_controller.lifecycle.options import Options
 from discovery_controller.lifecycle.ownership import Owner
 
-# Each lost race is followed by a fresh read. Past this many, the work queue backs off.
-CONFLICTS_TO_GIVE_UP = 5
-FAILURES_TO_GIVE_UP = 10
-
 
 @dataclass(slots=True)
 class Workspace:

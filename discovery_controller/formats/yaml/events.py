@@ -42,8 +42,8 @@ _LINE_BREAKS = "\n\x85\u2028\u2029"
 _TAG_DIRECTIVE = re.compile(f"(?<![^{_LINE_BREAKS}])%TAG[ \t][^{_LINE_BREAKS}]*")
 _MAX_TAG_DIRECTIVE_LENGTH = 1024
 
-# About a millisecond. Unasked, the interpreter lets an event loop on another thread wait for 5 ms
-# after each of its system calls.
+# Release the GIL about once a millisecond. Otherwise an event loop on another thread would wait
+# 5 ms for it after each system call.
 _VALUES_PER_PAUSE = 400
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"  # yq writes it out.

@@ -73,7 +73,7 @@ def write_for(dependent: Dependent, state: ApplyState) -> PlannedWrite | None:
     if dependent.digest == ONCE:
         return None if applied == ONCE else PlannedWrite.MARK
     if applied != dependent.digest:
-        # Adoption is no change of the manifest, and must not cost what the object holds.
+        # An object is never recreated on adoption, since that would lose its data.
         replaceable = applied is not None and identity.type not in CONTAINERS
         recreate = replaceable and dependent.update_policy == "Recreate"
         return PlannedWrite.RECREATE if recreate else PlannedWrite.UPDATE

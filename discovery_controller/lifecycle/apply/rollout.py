@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.lifecycle.apply.plan import (
     ApplyState,
     PlannedWrite,
@@ -11,7 +12,7 @@ from discovery_controller.lifecycle.apply.plan import (
     next_writes,
     reapply_time,
 )
-from discovery_controller.lifecycle.cluster.reader import side_by_side
+from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, MAX_CONFLICTS, MAX_FAILURES
 from discovery_controller.lifecycle.delete.removal import Refused, Removal, departure_of
 from discovery_controller.lifecycle.errors import DependentError, cause_of
 from discovery_controller.lifecycle.identity import SECRET, Identity
@@ -27,11 +28,7 @@ from discovery_controller.lifecycle.ordering import apply_waves
 from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
 from discovery_controller.lifecycle.readiness import READY, readiness_of
-from discovery_controller.lifecycle.workspace import (
-    CONFLICTS_TO_GIVE_UP,
-    FAILURES_TO_GIVE_UP,
-    Workspace,
-)
+from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import ApiError, Conflict, Json, ResourceType
 
 _FAILURES_NAMED = 3
@@ -91,7 +88,7 @@ class Rollout:
             try:
                 found = (await self._cluster.kinds(group, version)).get(kind)
             except ApiError as error:
-                # The set may hold the very fix for the server that is down.
+                # The set may hold the fix for the aggregated server that is down.
                 if not types.covers(*wanted):
                     problem = f"the API {group}/{version} is not available: {cause_of(error)}"
                     raise DependentError(f"{manifest.origin}: {problem}") from None
@@ -104,7 +101,7 @@ class Rollout:
         self._inventory.record(dependent.record(), purgeable=purgeable)
 
     def _is_read_ahead(self, dependent: Dependent) -> bool:
-        """Not one that still awaits its wave: it would cost a request in every pass until then."""
+        """An object that is still to be created is read in its wave, not in every pass before."""
         entry = self._entries.get(dependent.identity)
         return dependent.scope_known and (entry is None or entry.uid is not None)
 
@@ -115,7 +112,7 @@ class Rollout:
     async def _admit(self, dependents: Iterable[Dependent], *, strictly: bool = True) -> None:
         """Read the objects, check that they may be ours, and give the new ones an entry.
 
-        One that cannot be read gets none: it would then hold up the deletion for nothing.
+        An unreadable object gets no entry, which would later block the deletion for no reason.
         """
         wanted = {each.identity: each for each in dependents if not self._is_purged(each)}
         versions = {identity: each.manifest.version for identity, each in wanted.items()}
@@ -174,14 +171,14 @@ class Rollout:
         async def attempt(planned: tuple[Dependent, PlannedWrite]) -> str | None:
             nonlocal failures
             dependent, write = planned
-            if failures >= FAILURES_TO_GIVE_UP:
+            if failures >= MAX_FAILURES:
                 return None
             try:
                 await self._write(dependent, write)
             except ApiError as error:
                 identity = dependent.identity
                 self._conflicts[identity] += 1
-                if isinstance(error, Conflict) and self._conflicts[identity] < CONFLICTS_TO_GIVE_UP:
+                if isinstance(error, Conflict) and self._conflicts[identity] < MAX_CONFLICTS:
                     self._live.pop(identity, None)
                     return None
                 failures += 1
@@ -189,7 +186,7 @@ class Rollout:
                 return f"{dependent} cannot be applied: {cause}"
             return None
 
-        return await side_by_side(attempt, writes)
+        return await map_concurrently(attempt, writes, limit=CONCURRENCY)
 
     async def _write(self, dependent: Dependent, write: PlannedWrite) -> None:
         identity, writer = dependent.identity, self._workspace.writer
@@ -203,7 +200,7 @@ class Rollout:
             entry.phase = Phase.UPDATING
             del self._live[identity]
             self._conflicts[identity] += 1
-            if self._conflicts[identity] >= CONFLICTS_TO_GIVE_UP:
+            if self._conflicts[identity] >= MAX_CONFLICTS:
                 raise DependentError(f"{dependent} is still there after it was deleted")
             return
         elif write is PlannedWrite.MARK:
@@ -260,7 +257,9 @@ class Rollout:
                 self._inventory.schedule(dependent.identity, Phase.SCHEDULED_FOR_COMPLETION)
         if due:
             await self._inventory.secure()
-        awaited = [each for each in await side_by_side(self._purge_one, due) if each]
+        awaited = [
+            each for each in await map_concurrently(self._purge_one, due, limit=CONCURRENCY) if each
+        ]
         return held_up("waiting", f"purging after wave {wave}", awaited) if awaited else None
 
     async def _purge_one(self, dependent: Dependent) -> Obstacle | None:

@@ -8,10 +8,10 @@ _BOOKKEEPING = ("managedFields", "resourceVersion", "generation")
 
 
 def taken_over(live: Json, manager: str, *, hand_edits: bool) -> list[Json] | None:
-    """The managedFields under which our next apply removes what it should; None if they are so.
+    """Return managedFields that give us the fields to override, or None if there are none.
 
-    That is the fields of our own earlier PUTs and, with `hand_edits`, those of kubectl. Whatever
-    came through a subresource (`kubectl scale`) stays its writer's, and so do finalizers.
+    Our next apply then removes those that the manifest lacks. They are the fields of our own PUTs
+    and, with `hand_edits`, kubectl's. Finalizers and writes to a subresource keep their manager.
     """
     kept: list[Json] = []
     ours: Json = {

@@ -1,57 +1,34 @@
 """Reads the cluster for one pass: which types it serves, and what has become of objects.
 
-"Could not tell" is never taken for "absent".
+A failed read never counts as an absent object.
 """
 
-import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
-from typing import TypeVar
 from urllib.parse import quote
 
+from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import Identity
 from discovery_controller.lifecycle.ownership import OWNER, Owner
 from discovery_controller.lifecycle.progress import Obstacle, Probe
 from discovery_controller.runtime import ApiError, Client, Json, Key, NotFound, ResourceType
 
-T = TypeVar("T")
-R = TypeVar("R")
 Gate = Callable[[], AbstractAsyncContextManager[object]]
 
-_SIDE_BY_SIDE = 8
+CONCURRENCY = 8
 _WORTH_A_LIST = 8
-_FAILURES_TO_GIVE_UP = 10
+# Each lost race is followed by a fresh read. After this many, the work queue backs off.
+MAX_CONFLICTS = 5
+# After this many refusals, a pass stops sending the same kind of request.
+MAX_FAILURES = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Served:
     type: ResourceType
     verbs: frozenset[str]
-
-
-async def side_by_side(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
-    """Results in the order of `items`. An exception lets the calls in flight end, and no more."""
-    results: dict[int, R] = {}
-    failures: list[Exception] = []
-    numbered = enumerate(items)
-
-    async def worker() -> None:
-        for number, item in numbered:
-            try:
-                results[number] = await work(item)
-            except Exception as error:
-                failures.append(error)
-            if failures:
-                return
-
-    async with asyncio.TaskGroup() as tasks:
-        for _ in range(_SIDE_BY_SIDE):
-            tasks.create_task(worker())
-    if failures:
-        raise failures[0]
-    return [results[number] for number in sorted(results)]
 
 
 class Cluster:
@@ -131,7 +108,7 @@ class Cluster:
             async with self.gate():
                 return await self.client.raw(type_).get(key, metadata_only=metadata_only)
         except NotFound as error:
-            # A path that has just ceased to be served is a 404 too, but one that names nothing.
+            # A type that is no longer served gives a 404 too, but without the object's name.
             if (error.status.get("details") or {}).get("name") or key.name in error.message:
                 return None
             raise
@@ -189,7 +166,7 @@ class Cluster:
 
         async def get(task: tuple[tuple[ResourceType, str], Identity]) -> None:
             batch, identity = task
-            if len(earlier := refusals.setdefault(batch, [])) >= _FAILURES_TO_GIVE_UP:
+            if len(earlier := refusals.setdefault(batch, [])) >= MAX_FAILURES:
                 seen[identity] = earlier[0]
                 return
             try:
@@ -200,8 +177,12 @@ class Cluster:
                 seen[identity] = error
                 earlier.append(error)
 
-        await side_by_side(list_ours, (b for b in batches if len(batches[b]) >= _WORTH_A_LIST))
-        await side_by_side(get, [(b, i) for b in batches for i in batches[b] if i not in seen])
+        await map_concurrently(
+            list_ours, (b for b in batches if len(batches[b]) >= _WORTH_A_LIST), limit=CONCURRENCY
+        )
+        await map_concurrently(
+            get, [(b, i) for b in batches for i in batches[b] if i not in seen], limit=CONCURRENCY
+        )
         return seen
 
     async def read(

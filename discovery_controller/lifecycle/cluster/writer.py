@@ -25,8 +25,8 @@ from discovery_controller.lifecycle.ownership import (
 from discovery_controller.runtime import Conflict, Endpoint, Json, NotFound, ResourceType
 from discovery_controller.runtime.client.typed import caller_of
 
-# An apply ignores the version if it creates, and no existing object is at this one. That makes
-# it "create, unless someone else just has", which a POST is too, but without field tracking.
+# An apply ignores the resourceVersion when it creates, and no existing object has this one. So the
+# apply can only create, like a POST, yet its fields are tracked as applied.
 _ONLY_IF_ABSENT = "1"
 
 
@@ -92,7 +92,7 @@ class ClusterWriter:
             return await self._endpoint(dependent).patch(dependent.identity.key, patch)
 
     async def check_creatable(self, dependent: Dependent) -> None:
-        # The name is looked at last, so "already exists" means that all else has passed.
+        # The server checks the name last, so "already exists" means that the object is valid.
         with suppress(Conflict):
             async with self._gate():
                 document = dependent.document(self._owner)
@@ -101,7 +101,7 @@ class ClusterWriter:
     async def delete(
         self, type_: ResourceType, identity: Identity, live: Json, *, dry_run: bool = False
     ) -> None:
-        """Only a read tells when the object has gone."""
+        """Finalizers may keep the object after this returns."""
         metadata = live["metadata"]
         with suppress(NotFound):
             async with self._gate():

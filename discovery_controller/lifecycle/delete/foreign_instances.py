@@ -1,4 +1,4 @@
-"""Lists the instances of managed types, in all namespaces. A list that fails is not empty."""
+"""Lists the instances of managed types, in all namespaces. A failed list never counts as empty."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from discovery_controller.api.installation import InventoryEntry, ManagedType
-from discovery_controller.lifecycle.cluster.reader import Cluster, side_by_side
+from discovery_controller.concurrency.tasks import map_concurrently
+from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster
 from discovery_controller.lifecycle.delete.plan import Instance
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import CRD, Identity, group_matches, matches_any
@@ -19,7 +20,7 @@ Lookup = Callable[[Cluster], Awaitable[list[ResourceType]]]
 
 
 @dataclass(slots=True)
-class Census:
+class InstanceList:
     instances: list[Instance] = field(default_factory=list)
     unknown: list[Obstacle] = field(default_factory=list)
 
@@ -31,15 +32,15 @@ def instance_of(type_: ResourceType, item: Json) -> Instance:
     return Instance(identity, type_.version, metadata.get("uid", ""), owners)
 
 
-async def take_census(
+async def list_instances(
     cluster: Cluster,
     definitions: Iterable[InventoryEntry],
     additional: Sequence[ManagedType],
     could_be_ours: Callable[[Identity], bool],
-) -> Census:
+) -> InstanceList:
     """A type with many instances that are plainly foreign is not listed to its end."""
     cluster = cluster.afresh()
-    census = Census()
+    listed = InstanceList()
     lookups: dict[str, Lookup] = {
         f"the instances of {Identity.of(entry)}": partial(_defined_by, entry=entry)
         for entry in definitions
@@ -60,7 +61,7 @@ async def take_census(
         try:
             return await lookups[subject](cluster)
         except ApiError as error:
-            census.unknown.append(Obstacle(f"{subject} are unknown: {cause_of(error)}", probe))
+            listed.unknown.append(Obstacle(f"{subject} are unknown: {cause_of(error)}", probe))
             return []
 
     async def list_type(type_: ResourceType) -> list[Instance]:
@@ -72,17 +73,17 @@ async def take_census(
         try:
             return await _list(cluster, type_, could_be_ours)
         except ApiError as error:
-            census.unknown.append(Obstacle(f"{type_} cannot be listed: {cause_of(error)}", probe))
+            listed.unknown.append(Obstacle(f"{type_} cannot be listed: {cause_of(error)}", probe))
             return []
 
     types: dict[tuple[str, str], ResourceType] = {}
-    for found in await side_by_side(look_up, lookups):
+    for found in await map_concurrently(look_up, lookups, limit=CONCURRENCY):
         for type_ in found:
             types.setdefault((type_.group, type_.kind), type_)
-    for instances in await side_by_side(list_type, types.values()):
-        census.instances += instances
-    census.unknown.sort(key=lambda obstacle: obstacle.description)
-    return census
+    for instances in await map_concurrently(list_type, types.values(), limit=CONCURRENCY):
+        listed.instances += instances
+    listed.unknown.sort(key=lambda obstacle: obstacle.description)
+    return listed
 
 
 async def _list(
@@ -110,7 +111,7 @@ async def _defined_by(cluster: Cluster, entry: InventoryEntry) -> list[ResourceT
             return []
         served = await cluster.kinds(spec["group"], spec["version"])
         return [each.type for each in served.values() if "list" in each.verbs]
-    # From the CRD itself, as discovery trails it. Its deletion awaits its instances anyway.
+    # Read the CRD, since discovery lags behind it. A terminating CRD waits for its instances.
     if is_terminating(live) or not holds(live, "Established"):
         return []
     versions = [each for each in spec["versions"] if each["served"]]

@@ -2,7 +2,8 @@
 
 from contextlib import aclosing
 
-from discovery_controller.lifecycle.cluster.reader import Cluster, side_by_side
+from discovery_controller.concurrency.tasks import map_concurrently
+from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster
 from discovery_controller.lifecycle.delete.foreign_instances import instance_of
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import Identity
@@ -17,7 +18,9 @@ _LONGEST_OWNER_CHAIN = 16
 async def reason_to_keep(cluster: Cluster, namespace: str) -> str | None:
     contents = _Contents(cluster.afresh(), namespace)
     try:
-        held = await side_by_side(contents.first_held, await contents.types())
+        held = await map_concurrently(
+            contents.first_held, await contents.types(), limit=CONCURRENCY
+        )
     except ApiError as error:
         return f"cannot be listed in full: {cause_of(error)}"
     names = [str(identity) for identity in held if identity]
@@ -35,7 +38,9 @@ class _Contents:
         groups = await self._cluster.groups()
         versions = [(group, version) for group in groups for version in groups[group]]
         types: dict[tuple[str, str], ResourceType] = {}
-        for kinds in await side_by_side(lambda each: self._cluster.kinds(*each), versions):
+        for kinds in await map_concurrently(
+            lambda each: self._cluster.kinds(*each), versions, limit=CONCURRENCY
+        ):
             for kind, each in kinds.items():
                 if each.type.namespaced and {"list", "delete"} <= each.verbs:
                     types.setdefault((each.type.group, kind), each.type)
@@ -46,7 +51,7 @@ class _Contents:
             async for page in pages:
                 for item in page:
                     identity = instance_of(type_, item).identity
-                    if not _is_furniture(identity, item) and await self._lasts(item):
+                    if not _is_injected(identity, item) and await self._lasts(item):
                         return identity
         return None
 
@@ -76,7 +81,7 @@ class _Contents:
         return await self._lasts(live, depth + 1)
 
 
-def _is_furniture(identity: Identity, item: Json) -> bool:
+def _is_injected(identity: Identity, item: Json) -> bool:
     if identity.type == ("", "Endpoints"):
         # They go with their Service, though they do not name it as an owner.
         return labels_of(item).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller"

@@ -1,4 +1,4 @@
-"""Finds the roles and bindings that the acting account lives by.
+"""Finds the roles and bindings that give the acting account its rights.
 
 Deleting them would lock it out halfway, with no one left to finish.
 """
@@ -15,7 +15,7 @@ _CLUSTER_BINDINGS = ResourceType(RBAC, "v1", "ClusterRoleBinding", "clusterroleb
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
-async def own_grants(
+async def own_rbac(
     cluster: Cluster, account: str, inventory: Iterable[Identity], leaving: Collection[Identity]
 ) -> set[Identity]:
     """Bindings in the inventory are read. Others count too, where the account may list them."""
@@ -38,10 +38,10 @@ async def own_grants(
             with suppress(ApiError):
                 if live := await cluster.read(identity, "v1"):
                     bindings[identity] = live
-    return grants_among(bindings, account)
+    return rbac_among(bindings, account)
 
 
-def grants_among(bindings: Mapping[Identity, Json], account: str) -> set[Identity]:
+def rbac_among(bindings: Mapping[Identity, Json], account: str) -> set[Identity]:
     names = {("User", account)}
     if account.startswith(_ACCOUNT_PREFIX):
         namespace = account.removeprefix(_ACCOUNT_PREFIX).partition(":")[0]

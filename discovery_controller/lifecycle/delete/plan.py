@@ -49,7 +49,7 @@ def next_deletion(
             own_waves[uid] = position.wave
     others = [each for each in instances if not _is_among(each, present)]
     inherited = _descendants(others, own_waves)
-    # The entry of an owner that has gone is what still shows its descendants to be ours.
+    # Keep a deleted owner's entry while it has descendants: its uid proves that they are ours.
     needed = {uid for each in inherited for uid in each.owners}
     gone = [i for i, entry in doomed.items() if i not in present and entry.uid not in needed]
 

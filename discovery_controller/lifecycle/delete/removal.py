@@ -9,10 +9,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.cluster.reader import side_by_side
-from discovery_controller.lifecycle.delete.foreign_instances import Census, take_census
+from discovery_controller.concurrency.tasks import map_concurrently
+from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, MAX_CONFLICTS, MAX_FAILURES
+from discovery_controller.lifecycle.delete.foreign_instances import InstanceList, list_instances
 from discovery_controller.lifecycle.delete.namespaces import reason_to_keep
-from discovery_controller.lifecycle.delete.own_rbac import own_grants
+from discovery_controller.lifecycle.delete.own_rbac import own_rbac
 from discovery_controller.lifecycle.delete.plan import Instance, next_deletion
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import (
@@ -26,11 +27,7 @@ from discovery_controller.lifecycle.identity import (
 from discovery_controller.lifecycle.inventory import Phase, deletes
 from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
-from discovery_controller.lifecycle.workspace import (
-    CONFLICTS_TO_GIVE_UP,
-    FAILURES_TO_GIVE_UP,
-    Workspace,
-)
+from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import ApiError, Conflict, Json
 
 # The API server refuses to delete these.
@@ -66,7 +63,7 @@ class Removal:
         self._conflicts: Counter[Identity] = Counter()
         self._sent: dict[Identity, str] = {}
         self._refusals: list[Obstacle] = []
-        self._late_census = Census()
+        self._last_look = InstanceList()
 
     async def run(self) -> Progress:
         """Raises Refused."""
@@ -76,12 +73,12 @@ class Removal:
         while True:
             doomed = self._doomed()
             anything_to_delete = any(self._live[identity] for identity in doomed)
-            census = await self._census(doomed) if doomed else Census()
+            listed = await self._list_instances(doomed) if doomed else InstanceList()
             definitions = ((i, entry.managed_types) for i, entry in self._inventory.items())
             types = ManagedTypes(definitions, self._options.additional_managed_types)
-            step = next_deletion(doomed, self._live, census.instances, types)
-            if step.blockers or (census.unknown and anything_to_delete):
-                return self._blocked(Census(step.blockers, census.unknown))
+            step = next_deletion(doomed, self._live, listed.instances, types)
+            if step.blockers or (listed.unknown and anything_to_delete):
+                return self._blocked(InstanceList(step.blockers, listed.unknown))
             for identity in step.gone:
                 self._drop(identity)
             if step.awaited:
@@ -90,9 +87,9 @@ class Removal:
                 break
             await self._workspace.inventory.secure()
             await self._each(self._delete, step.delete)
-            if self._late_census.instances or self._late_census.unknown:
-                return self._blocked(self._late_census)
-        # A binding is what shows its role to be the account's, so it goes after that.
+            if self._last_look.instances or self._last_look.unknown:
+                return self._blocked(self._last_look)
+        # Orphan bindings last: after a crash, they show which roles are the account's own.
         for bindings in (False, True):
             while batch := [i for i in self._leaving if (i.type in BINDINGS) == bindings]:
                 await self._each(self._orphan, batch)
@@ -106,7 +103,7 @@ class Removal:
             if identity.type == NAMESPACE and identity.name in protected:
                 self._spared[identity] = "is the owner's, the controller's or the system's own"
         if options.account:
-            grants = await own_grants(self._cluster, options.account, self._inventory, due)
+            grants = await own_rbac(self._cluster, options.account, self._inventory, due)
             for identity in grants.intersection(due):
                 self._spared[identity] = f"gives {options.account} its rights"
 
@@ -156,32 +153,32 @@ class Removal:
             if self._is_due(identity) and (self._live[identity] is None or self._is_ours(identity))
         }
 
-    async def _census(self, doomed: Collection[Identity]) -> Census:
+    async def _list_instances(self, doomed: Collection[Identity]) -> InstanceList:
         definitions = [
             entry
             for identity, entry in self._leaving.items()
             if identity.type in DEFINITIONS
             and (self._is_ours(identity) or identity in self._unreadable)
         ]
-        # Which object is such a type's controller is not known, unless nothing stays.
+        # Check additional types only on full deletion: a prune may leave their controller running.
         everything = len(self._leaving) == len(self._inventory)
         additional = self._options.additional_managed_types if everything else ()
-        return await take_census(self._cluster, definitions, additional, doomed.__contains__)
+        return await list_instances(self._cluster, definitions, additional, doomed.__contains__)
 
     async def _each(
         self, act: Callable[[Identity], Awaitable[None]], identities: list[Identity]
     ) -> None:
         async def attempt(identity: Identity) -> None:
-            if len(self._refusals) >= FAILURES_TO_GIVE_UP:
+            if len(self._refusals) >= MAX_FAILURES:
                 return
             try:
                 await act(identity)
             except Conflict:
                 self._conflicts[identity] += 1
-                if self._conflicts[identity] >= CONFLICTS_TO_GIVE_UP:
+                if self._conflicts[identity] >= MAX_CONFLICTS:
                     raise
 
-        await side_by_side(attempt, identities)
+        await map_concurrently(attempt, identities, limit=CONCURRENCY)
         try:
             await self._observe([i for i in identities if i in self._leaving])
         except Refused:
@@ -199,11 +196,11 @@ class Removal:
                 self._spared[identity] = reason
                 return
         elif identity.type in DEFINITIONS:
-            # The DELETE wipes every instance, so the window after the last look is kept short.
-            census = await take_census(self._cluster, [entry], (), lambda _: False)
-            self._late_census.instances += census.instances
-            self._late_census.unknown += census.unknown
-            if self._late_census.instances or self._late_census.unknown:
+            # Deleting a definition wipes its instances, so list them again just before.
+            listed = await list_instances(self._cluster, [entry], (), lambda _: False)
+            self._last_look.instances += listed.instances
+            self._last_look.unknown += listed.unknown
+            if self._last_look.instances or self._last_look.unknown:
                 return
         if await self._write(self._workspace.writer.delete, identity, "deleted"):
             self._sent[identity] = live["metadata"].get("uid")
@@ -253,9 +250,9 @@ class Removal:
     def _drop(self, identity: Identity) -> None:
         del self._leaving[identity], self._inventory[identity]
 
-    def _blocked(self, census: Census) -> Progress:
-        obstacles = list(census.unknown)
-        for instance in sorted(census.instances, key=lambda each: each.identity):
+    def _blocked(self, listed: InstanceList) -> Progress:
+        obstacles = list(listed.unknown)
+        for instance in sorted(listed.instances, key=lambda each: each.identity):
             kept = instance.identity in self._inventory
             why = "is to be kept, or is no longer ours" if kept else "is not part of this set"
             obstacles.append(self._until_gone(instance, why))

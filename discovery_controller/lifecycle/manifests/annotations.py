@@ -8,7 +8,7 @@ from typing import Any
 
 from discovery_controller.formats.duration import parse_duration
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.lifecycle.errors import shown
+from discovery_controller.formats.text import shown
 
 PREFIX = "component-operator.cs.sap.com/"
 

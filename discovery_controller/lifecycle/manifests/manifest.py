@@ -10,7 +10,8 @@ import orjson
 
 from discovery_controller.api.installation import DefinedType
 from discovery_controller.formats.errors import FormatError
-from discovery_controller.lifecycle.errors import ManifestError, shown
+from discovery_controller.formats.text import shown
+from discovery_controller.lifecycle.errors import ManifestError
 from discovery_controller.lifecycle.identity import API_SERVICE, CONTAINERS, CRD, SECRET
 from discovery_controller.lifecycle.manifests.annotations import PREFIX, Directives, read_directives
 from discovery_controller.lifecycle.ownership import DIGEST, OWNER, UPSTREAM_OWNER

@@ -7,9 +7,9 @@ from typing import Any
 from discovery_controller.formats.archive import gunzip, is_gzip, is_tar, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import MIB, format_size
-from discovery_controller.formats.text import decode_text
+from discovery_controller.formats.text import decode_text, shown
 from discovery_controller.formats.yaml.documents import Document, load_documents
-from discovery_controller.lifecycle.errors import ManifestError, shown
+from discovery_controller.lifecycle.errors import ManifestError
 from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE, Manifest
 
 MAX_SOURCE_BYTES = 64 * MIB
@@ -115,7 +115,7 @@ def _describe(error: FormatError, text: str) -> str:
 
 
 def _number_at(text: str, line: int) -> int:
-    """One more than the documents that can be read before the line."""
+    """Return the number of the document that holds the line."""
     before = "\n".join(text.split("\n", line)[:line])
     starts = [found.start() for found in _DOCUMENT_START.finditer(before)]
     # An unclosed quote or bracket may be noticed only where the next document begins.
