@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.singleflight import SingleFlight
 
 
 async def leave(flights, work):
@@ -14,7 +14,7 @@ async def leave(flights, work):
 
 
 async def test_a_retry_joins_the_task_that_the_failed_attempt_left():
-    flights, finish, starts = Flights(grace_seconds=600), asyncio.Event(), []
+    flights, finish, starts = SingleFlight(grace_seconds=600), asyncio.Event(), []
 
     async def work():
         starts.append(1)
@@ -27,7 +27,7 @@ async def test_a_retry_joins_the_task_that_the_failed_attempt_left():
 
 
 async def test_a_task_that_nobody_comes_back_for_is_cancelled():
-    flights, ended = Flights(grace_seconds=0), asyncio.Event()
+    flights, ended = SingleFlight(grace_seconds=0), asyncio.Event()
 
     async def hang():
         try:
@@ -41,7 +41,7 @@ async def test_a_task_that_nobody_comes_back_for_is_cancelled():
 
 
 async def test_a_failure_reaches_every_waiter_and_is_then_forgotten():
-    flights, failures = Flights(), iter("ab")
+    flights, failures = SingleFlight(), iter("ab")
 
     async def fail():
         raise LookupError(next(failures))

@@ -59,7 +59,7 @@ class _Identity(NamedTuple):
 
 
 class _MergedConsumer(NamedTuple):
-    """What has been said so far about one identity."""
+    """The credential fields that the entries so far give for one identity."""
 
     node: ConfigNode
     properties: dict[str, str]

@@ -1,10 +1,14 @@
 """Docker's `config.json`, which is also what a pull Secret holds."""
 
 import base64
+import re
+import subprocess
+import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from discovery_controller.ocm.config.credential_helper import CredentialHelper, is_helper_name
+import orjson
+
 from discovery_controller.ocm.config.credentials import (
     MAX_IDENTITIES,
     RegistryCredentials,
@@ -18,6 +22,57 @@ from discovery_controller.ocm.repository_spec import OciSpec
 _DOCKER_HUB = "index.docker.io"
 _DOCKER_HUB_ALIASES = ("docker.io", "registry-1.docker.io")
 _DOCKER_HUB_SERVER = f"https://{_DOCKER_HUB}/v1/"
+_HELPER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_TIMEOUT_SECONDS = 60
+# Long enough for a walk to ask once, and shorter than the life of any cloud's tokens.
+_REMEMBER_SECONDS = 300
+
+
+class CredentialHelper:
+    """Runs a `docker-credential-*` program. Its output never reaches a message."""
+
+    def __init__(self, name: str) -> None:
+        self._program = f"docker-credential-{name}"
+        self._answers: dict[str, tuple[float, RegistryCredentials | None]] = {}
+
+    def get(self, server: str) -> RegistryCredentials | None:
+        """Return the stored account, if any, or raise `ConfigError`. Blocks."""
+        if server not in self._answers or self._answers[server][0] < time.monotonic():
+            credentials = self._ask(server)
+            self._answers[server] = (time.monotonic() + _REMEMBER_SECONDS, credentials)
+        return self._answers[server][1]
+
+    def _ask(self, server: str) -> RegistryCredentials | None:
+        try:
+            result = subprocess.run(
+                [self._program, "get"],
+                input=server.encode(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
+            )
+        except OSError as error:
+            raise self._error(server, f"it cannot be started ({error.strerror})") from None
+        except subprocess.TimeoutExpired:
+            raise self._error(server, f"no answer within {_TIMEOUT_SECONDS} s") from None
+        if result.returncode != 0:
+            if b"credentials not found" in result.stdout:
+                return None
+            raise self._error(server, f"exit status {result.returncode}")
+        try:
+            answer = orjson.loads(result.stdout)
+        except orjson.JSONDecodeError:
+            answer = None
+        match answer:
+            case {"Username": "<token>", "Secret": str(token)}:
+                return RegistryCredentials(refresh_token=token)
+            case {"Username": str(username), "Secret": str(password)}:
+                return RegistryCredentials(username, password) or None
+        raise self._error(server, "its answer is not JSON with Username and Secret")
+
+    def _error(self, server: str, problem: str) -> ConfigError:
+        return ConfigError(f"the credential helper {self._program} failed for {server}: {problem}")
 
 
 class _Login(NamedTuple):
@@ -106,6 +161,6 @@ def _credentials(entry: ConfigNode) -> RegistryCredentials:
 
 
 def _helper(node: ConfigNode) -> CredentialHelper:
-    if not is_helper_name(node.text()):
+    if not _HELPER_NAME.fullmatch(node.text()):
         raise node.error("must be what follows 'docker-credential-' in the name of a program")
     return CredentialHelper(node.text())

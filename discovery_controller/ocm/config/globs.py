@@ -104,7 +104,7 @@ def _matcher(expression: str) -> Matcher:
         compiled = re2.compile(expression.encode(), options)
     except re2.error:
         raise GlobError("is too complex") from None
-    # No registry stores a name as long as that.
+    # No registry stores a longer name, so none is worth the time of a match.
     return lambda text: (
         len(text) <= MAX_PATTERN_LENGTH
         and compiled.fullmatch(text.encode(errors="replace")) is not None

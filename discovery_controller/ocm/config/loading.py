@@ -122,7 +122,7 @@ class _Loader:
         if isinstance(inline.value, dict):
             self._docker_configs.append(parse_docker_config(inline, use_helpers=False))
         elif inline.text():
-            # As YAML, each of these would bring an allowance of its own for aliases.
+            # Only JSON is taken: as YAML, each of these texts could expand aliases to the limit.
             try:
                 orjson.loads(inline.text())
             except orjson.JSONDecodeError:

@@ -1,9 +1,9 @@
 """The loaded configuration, and the questions that repository access asks of it."""
 
-import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config.credentials import (
     Consumer,
     RegistryCredentials,
@@ -33,7 +33,7 @@ class OcmConfig:
             return credentials
         for docker in reversed(self.docker_configs):
             if docker.may_run_helper(spec):
-                credentials = await asyncio.to_thread(docker.helper_credentials, spec)
+                credentials = await self._helper_thread.run("", docker.helper_credentials, spec)
             if credentials := credentials or docker.stored_credentials(spec):
                 return credentials
         return None
@@ -46,6 +46,11 @@ class OcmConfig:
         Only "not found" moves on to the next one. The list is never empty.
         """
         return self.resolvers.repositories_for(base, name, version)
+
+    @cached_property
+    def _helper_thread(self) -> ThreadRunner:
+        # One call at a time, so that a walk prompts for a keychain's password only once.
+        return ThreadRunner("credential-helper", 1)
 
     @cached_property
     def resolver_fingerprint(self) -> str:

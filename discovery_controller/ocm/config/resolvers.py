@@ -62,7 +62,7 @@ class Resolvers:
         return list(dict.fromkeys((base, *others)))
 
     def fingerprint(self) -> str:
-        # Statuses store this. A change of its form costs every Discovery one more walk.
+        # Statuses store this hash. If its input changes, every Discovery is resolved again.
         rules = [
             [[r.repository.to_json(), r.pattern, str(r.constraint or "")] for r in self.patterns],
             [[r.repository.to_json(), r.prefix] for r in self.fallbacks],

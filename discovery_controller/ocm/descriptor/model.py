@@ -8,13 +8,19 @@ import orjson
 
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
+from discovery_controller.formats.text import decode_text
 from discovery_controller.formats.yaml.documents import load_yaml
-from discovery_controller.ocm.descriptor.text import MAX_VALUES, descriptor_text
+from discovery_controller.formats.yaml.events import too_many_values
 from discovery_controller.ocm.descriptor.v2 import published_form
 from discovery_controller.ocm.descriptor.v3alpha1 import convert_to_v2
 from discovery_controller.ocm.errors import DescriptorError
 
 MAX_DESCRIPTOR_BYTES = 16 * MIB
+# A real descriptor of the largest size would hold 600,000 values. Bytes alone do not bound memory:
+# `{},` takes three bytes of text, and orjson reserves about 250 for each list entry that it writes.
+MAX_VALUES = 1_000_000
+
+_BLANKS = " \t\n\x85\u2028\u2029"
 
 
 class ComponentId(NamedTuple):
@@ -102,6 +108,29 @@ def parse_descriptor(data: bytes) -> Descriptor:
         return Descriptor.from_document(load_yaml(descriptor_text(data), max_values=MAX_VALUES))
     except FormatError as error:
         raise DescriptorError(f"invalid descriptor: {error}") from None
+
+
+def descriptor_text(data: bytes | str) -> str:
+    """Decode the text, and raise `FormatError` early if it has too many values.
+
+    A parser needs seconds to reach the millionth value of a YAML file, while the punctuation that
+    precedes each value is counted in milliseconds. Punctuation inside strings counts too, which
+    matters only for many megabytes of embedded data. The parser still does the exact count.
+    """
+    text = data if isinstance(data, str) else decode_text(data)
+    if len(text) > MAX_VALUES and _marks(text) > MAX_VALUES:
+        raise too_many_values(MAX_VALUES)
+    return text
+
+
+def _marks(text: str) -> int:
+    blanks = [blank for blank in _BLANKS if blank in text]
+    block = sum(text.count(mark + blank) for mark in ":-?" for blank in blanks)
+    if text.lstrip().startswith(("{", "[")):
+        # The JSON reader counts commas itself, but not the objects of a stream.
+        return max(block, text.count("}{") + text.count("}\n{") + text.count("} {"))
+    # Brackets are not counted, so that a deep nest of them is reported as too deep.
+    return block + text.count(",")
 
 
 def identity_of(element: Mapping[str, Any]) -> dict[str, str]:

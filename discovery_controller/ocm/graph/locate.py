@@ -10,8 +10,7 @@ from discovery_controller.formats.text import shown
 from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import DigestError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
-from discovery_controller.ocm.signing.digest import V3, V4ALPHA1, hash_bytes
-from discovery_controller.ocm.signing.digest_legacy import matches_digest
+from discovery_controller.ocm.signing.digest import V3, V4ALPHA1, hash_bytes, matches_digest
 
 _BLOB_DIGEST = "genericBlobDigest/v1"
 

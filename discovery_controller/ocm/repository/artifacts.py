@@ -1,17 +1,11 @@
-"""Finds the parts of a component version in a store. Whatever is returned has been hashed."""
+"""Finds the parts of a component version in a store. Each is checked against its digest."""
 
 from dataclasses import dataclass
 
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.layout import ForeignArtifactError, OciManifest, Pointer
-from discovery_controller.ocm.storage.store import (
-    AbsentError,
-    ArtifactStore,
-    ReadError,
-    Requester,
-    process,
-)
+from discovery_controller.ocm.storage.store import AbsentError, ArtifactStore, ReadError, Requester
 
 _MAX_CHUNKS = 1000
 
@@ -29,9 +23,9 @@ class ArtifactReader:
             else:
                 data = await self.store.blob(self.name, pointer.digest, pointer.size, self.caller)
         except AbsentError as error:
-            # The version exists and is broken, which no other repository should paper over.
+            # The version exists but is broken, so the next repository must not be tried.
             raise ReadError(f"{what} is missing: {error}", status=error.status) from None
-        await process(lambda received: pointer.check(received, what), data)
+        await self.caller.process(lambda received: pointer.check(received, what), data)
         return data
 
     async def image_manifest(self, top: OciManifest) -> OciManifest:
@@ -40,7 +34,7 @@ class ArtifactReader:
             return top
         if top.manifests and top.manifests[0].media_type == layout.IMAGE_MANIFEST:
             data = await self.content(top.manifests[0], "the manifest")
-            first = await process(layout.parse_manifest, data)
+            first = await self.caller.process(layout.parse_manifest, data)
             if first.config is not None:
                 return first
         raise ForeignArtifactError(
@@ -58,7 +52,7 @@ class ArtifactReader:
         if config.size > layout.MAX_MANIFEST_BYTES:
             limit = format_size(layout.MAX_MANIFEST_BYTES)
             raise ReadError(f"the config blob is larger than the limit of {limit}")
-        layer = await process(
+        layer = await self.caller.process(
             layout.descriptor_pointer, await self.content(config, "the config blob")
         )
         if layer.media_type not in layout.DESCRIPTOR_TYPES:
@@ -71,7 +65,7 @@ class ArtifactReader:
         candidates = layout.versions_of(tag)
         try:
             stamped = await self.store.manifest(self.name, tag, self.caller)
-            manifest = await process(layout.parse_manifest, stamped.data)
+            manifest = await self.caller.process(layout.parse_manifest, stamped.data)
             if manifest.annotation is None:
                 manifest = await self.image_manifest(manifest)
         except (AbsentError, ForeignArtifactError):
@@ -91,7 +85,7 @@ class ArtifactReader:
         stamped = await self.store.manifest(self.name, manifest_digest, self.caller)
         if not layout.has_digest(stamped.data, manifest_digest):
             raise ReadError(f"the manifest does not match its digest {manifest_digest}")
-        top = await process(layout.parse_manifest, stamped.data)
+        top = await self.caller.process(layout.parse_manifest, stamped.data)
         parts = (*top.manifests, *(await self.image_manifest(top)).layers)
         attached = {pointer.digest: pointer for pointer in parts}
         for digest in digests:

@@ -3,11 +3,12 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import orjson
 
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
 from discovery_controller.ocm.config.resolvers import Resolvers
 from discovery_controller.ocm.descriptor.model import ComponentId
@@ -25,26 +26,31 @@ OpenSource = Callable[[RepositorySpec, RegistryCredentials | None], RepositoryRe
 
 
 class OcmCatalog:
-    """Made by `Repositories.open`, cheaply, for one piece of work. Raises `RepositoryError`.
+    """Reads for one tenant, and raises `RepositoryError`. `Repositories.open` makes it cheaply.
 
     `not_before` is on the `time.monotonic()` clock: a tag that was checked since then is trusted.
     """
 
     def __init__(
-        self, base: RepositorySpec, config: OcmConfig, tenant: str, open_source: OpenSource
+        self,
+        base: RepositorySpec,
+        config: OcmConfig,
+        tenant: str,
+        threads: ThreadRunner,
+        open_source: OpenSource,
     ) -> None:
         self.base = base
         self._config = config
-        # A walk asks three times for each version, and most configurations have none.
+        # Most configurations have no resolvers, and a walk looks three times for each version.
         self._has_resolvers = config.resolvers != Resolvers()
-        self._tenant = tenant
+        self._caller = partial(Requester, tenant, threads=threads)
         self._open_source = open_source
         self._sources: dict[RepositorySpec, RepositoryReader] = {}
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with where components are looked for, and never with credentials."""
-        # Statuses store this. A change of its form costs every Discovery one more walk.
+        # Statuses store this hash. If its input changes, every Discovery is resolved again.
         where = orjson.dumps([self.base.to_json(), self._config.resolver_fingerprint])
         return hashlib.sha256(where).hexdigest()[:32]
 
@@ -60,7 +66,7 @@ class OcmCatalog:
         self, id: ComponentId, *, not_before: float, from_base: bool = False
     ) -> Fetched | None:
         """What `fetch` would return, if that is known without waiting for anything."""
-        # Only the first repository can answer: that it lacks a version is never remembered.
+        # Absences are not cached, so only the first repository can answer without a request.
         source = self._sources.get(self.repositories_for(id, from_base=from_base)[0])
         return None if source is None else source.cached(id, not_before)
 
@@ -76,7 +82,7 @@ class OcmCatalog:
 
         Before a download, `admit` is told its size in bytes, and may raise to prevent it.
         """
-        caller = Requester(self._tenant, min(not_before, time.monotonic()))
+        caller = self._caller(min(not_before, time.monotonic()))
         absences: list[NotFoundError] = []
         for spec in self.repositories_for(id, from_base=from_base):
             try:
@@ -109,10 +115,11 @@ class OcmCatalog:
                 repository=fetched.repository,
             )
         source = await self._source(fetched.repository)
-        return await source.local_blob(fetched, reference, limit, self._tenant)
+        # The blob is read by digest, so it does not matter when tags were last checked.
+        return await source.local_blob(fetched, reference, limit, self._caller(float("-inf")))
 
     def _now(self) -> Requester:
-        return Requester(self._tenant, time.monotonic())
+        return self._caller(time.monotonic())
 
     async def _listed_in(self, name: str) -> list[RepositoryReader]:
         specs = self._config.repositories_for(self.base, name, None)

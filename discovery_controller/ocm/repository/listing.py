@@ -4,11 +4,12 @@ A tag that reads like a version need not hold one: it may be an alias, or anothe
 its manifest tells, so the newest version is found by looking from the top until one is real.
 """
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
-from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
+from discovery_controller.concurrency.tasks import map_concurrently
+from discovery_controller.ocm.repository.errors import NotFoundError
 from discovery_controller.ocm.repository.source import RepositoryReader
 from discovery_controller.ocm.semver import Version
 from discovery_controller.ocm.storage.layout import versions_of
@@ -29,21 +30,10 @@ async def all_versions(
 ) -> list[str]:
     """Newest first. Of versions with equal precedence, such as two builds, one is kept."""
     candidates = await _candidates(sources, name, caller, None)
-    pending = iter(candidates)
-    real: set[tuple[str, RepositoryReader]] = set()
-
-    async def inspect() -> None:
-        for candidate in pending:
-            if await _is_real(candidate, name, caller):
-                real.add((candidate.version.text, candidate.source))
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(_INSPECTORS, len(candidates))):
-                group.create_task(inspect())
-    except* RepositoryError as failures:
-        raise failures.exceptions[0] from None
-    found = (each.version for each in candidates if (each.version.text, each.source) in real)
+    real = await map_concurrently(
+        lambda each: _is_real(each, name, caller), candidates, limit=_INSPECTORS
+    )
+    found = (each.version for each in compress(candidates, real))
     return [version.text for version in dict.fromkeys(found)]
 
 
@@ -80,7 +70,7 @@ async def _candidates(
         raise NotFoundError.everywhere(absences)
     if len(tags) <= _TAGS_ON_LOOP:
         return _ranked(tags, accept)
-    return await asyncio.to_thread(_ranked, tags, accept)
+    return await caller.off_loop(lambda: _ranked(tags, accept))
 
 
 def _ranked(

@@ -1,14 +1,12 @@
 """Turns descriptor layers into descriptors, without stalling the event loop."""
 
-import asyncio
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
 from discovery_controller.concurrency.lru import memory_of
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.singleflight import SingleFlight
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.archive import is_gzip, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import KIB, format_size
@@ -22,7 +20,6 @@ from discovery_controller.ocm.storage.layout import DESCRIPTOR_MEMBER, Pointer
 from discovery_controller.ocm.storage.store import ReadError
 
 _TAR_FRAMING = 64 * KIB
-_THREADS = 2
 # Below these sizes parsing takes a few milliseconds, which is about what a thread would add.
 _INLINE_JSON = 32 * KIB
 _INLINE_YAML = 8 * KIB
@@ -45,14 +42,13 @@ def check_layer_size(layer: Pointer) -> None:
 
 
 class Parser:
-    """Whoever has received and hashed a layer shares the result with all others who have."""
+    """Parses each layer once. Tenants may share the result, since each has downloaded the layer."""
 
-    def __init__(self, flights: Flights) -> None:
+    def __init__(self, flights: SingleFlight) -> None:
         self._flights = flights
         self._known: WeakValueDictionary[Pointer, Parsed] = WeakValueDictionary()
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="descriptor-parser")
         # No tenant gets both threads, so one tenant's huge descriptors hold up no other's.
-        self._slots = FairSlots(_THREADS, per_tenant=1)
+        self._threads = ThreadRunner("descriptor-parser", 2, per_tenant=1)
 
     async def parse(self, layer: Pointer, data: bytes, tenant: str) -> Parsed:
         parsed = self._known.get(layer)
@@ -61,18 +57,10 @@ class Parser:
                 parsed = _parse(layer, data)
             else:
                 parsed = await self._flights.share(
-                    layer, lambda: self._in_thread(layer, data, tenant)
+                    layer, lambda: self._threads.run(tenant, _parse, layer, data)
                 )
             self._known[layer] = parsed
         return parsed
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
-    async def _in_thread(self, layer: Pointer, data: bytes, tenant: str) -> Parsed:
-        async with self._slots.hold(tenant):
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, _parse, layer, data)
 
 
 def _is_quick(data: bytes) -> bool:

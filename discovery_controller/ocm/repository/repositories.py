@@ -1,21 +1,23 @@
 """The process's one cache, connection pool and set of guards."""
 
-import asyncio
 import hashlib
-from dataclasses import astuple
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakValueDictionary
 
 from prometheus_client import CollectorRegistry
+from yarl import URL
 
-from discovery_controller.concurrency.lru import ByteCache
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.singleflight import SingleFlight
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
 from discovery_controller.ocm.repository.catalog import OcmCatalog
 from discovery_controller.ocm.repository.errors import RepositoryError
-from discovery_controller.ocm.repository.options import AccessOptions
 from discovery_controller.ocm.repository.parsing import Parser
 from discovery_controller.ocm.repository.source import RepositoryReader, Shared
 from discovery_controller.ocm.repository_spec import CtfSpec, OciSpec, RepositorySpec
@@ -25,15 +27,42 @@ from discovery_controller.ocm.storage.oci.egress_policy import Guard
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace
 from discovery_controller.ocm.storage.oci.tls import TrustStore
 from discovery_controller.ocm.storage.store import ArtifactStore
+from discovery_controller.proxy import proxy_for
 
 if TYPE_CHECKING:
     from discovery_controller.ocm.storage.oci.transport import RegistryTransport
 
-# A source remembers how its registry authenticates, or its archive's index. This is room for
-# some 3,000 of the former or 15 of the latter; one that is dropped keeps its cache entries.
+# A reader remembers how its registry authenticates, or its archive's index. There is room for
+# about 3,000 registries or 15 archives. The descriptors of an evicted reader stay in the cache.
 _SOURCE_BYTES = 4 * MIB
 _LOCAL_SOURCE_WEIGHT = _SOURCE_BYTES // 16
 _TOKEN_BYTES = 16 * MIB
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AccessOptions:
+    """What the operator decides about access to repositories. Tenants cannot override it."""
+
+    cache_bytes: int = 128 * MIB
+    """The memory that cached descriptors may occupy."""
+    concurrency: int = 16
+    """Requests under way to one registry host."""
+    ca_file: Path | None = None
+    """PEM certificates to trust beside the system's."""
+    allowed_registries: Sequence[str] = ()
+    """Globs over `host[:port]`. None at all allows every host."""
+    deny_loopback: bool = False
+    allow_local_paths: bool = False
+    longest_wait: timedelta = timedelta(seconds=3)
+    """A longer Retry-After is not waited for, but handed to the caller with the failure."""
+    proxy_for: Callable[[URL], URL | None] = proxy_for
+    """By default HTTPS_PROXY, HTTP_PROXY and NO_PROXY decide."""
+
+    def __post_init__(self) -> None:
+        if self.concurrency < 1:
+            raise ValueError("the registry concurrency must be at least 1")
+        if self.cache_bytes < 0:
+            raise ValueError("the cache size must not be negative")
 
 
 class Repositories:
@@ -43,13 +72,15 @@ class Repositories:
         self, options: AccessOptions | None = None, metrics: CollectorRegistry | None = None
     ) -> None:
         self._options = options or AccessOptions()
-        flights = Flights()
+        flights = SingleFlight()
         self._shared = Shared(
-            ByteCache(self._options.cache_bytes), flights, Parser(flights), AccessMetrics(metrics)
+            LruCache(self._options.cache_bytes), flights, Parser(flights), AccessMetrics(metrics)
         )
-        self._sources: ByteCache[RepositoryReader] = ByteCache(_SOURCE_BYTES)
-        self._tokens: ByteCache[tuple[str, float]] = ByteCache(_TOKEN_BYTES)
+        self._sources: LruCache[RepositoryReader] = LruCache(_SOURCE_BYTES)
+        self._tokens: LruCache[tuple[str, float]] = LruCache(_TOKEN_BYTES)
         self._hosts: WeakValueDictionary[tuple[str, int], HostPace] = WeakValueDictionary()
+        # These threads hash, rank tags and read files. Descriptors are parsed on the parser's own.
+        self._threads = ThreadRunner("repository", 8, per_tenant=2)
         self._trust = TrustStore(self._options.ca_file)
         self._transport: RegistryTransport | None = None
         if metrics is not None:
@@ -57,12 +88,11 @@ class Repositories:
 
     async def __aenter__(self) -> Self:
         if self._options.ca_file is not None:
-            await asyncio.to_thread(self._trust.load)
+            await self._trust.context()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self._shared.flights.close()
-        self._shared.parser.close()
         if self._transport is not None:
             await self._transport.close()
 
@@ -72,7 +102,9 @@ class Repositories:
         """Does no I/O. `tenant` gets a fair share of each host; `config` decides what it reads."""
         self._check_allowed(spec)
         given = config or OcmConfig()
-        return OcmCatalog(spec, given, tenant, lambda at, login: self._source(at, login, given))
+        return OcmCatalog(
+            spec, given, tenant, self._threads, lambda at, login: self._source(at, login, given)
+        )
 
     def _check_allowed(self, spec: RepositorySpec) -> None:
         if isinstance(spec, CtfSpec) and not self._options.allow_local_paths:
@@ -112,11 +144,11 @@ class Repositories:
         config: OcmConfig,
         scope: bytes,
     ) -> ArtifactStore:
-        # aiohttp takes a fifth of a second to import, which a query of local files is spared.
+        # aiohttp takes a fifth of a second to import, and local files do not need it.
         from discovery_controller.ocm.storage.oci.auth import Authenticator
         from discovery_controller.ocm.storage.oci.client import RegistryClient
-        from discovery_controller.ocm.storage.oci.exchange import Exchange
         from discovery_controller.ocm.storage.oci.redirects import RedirectFollower
+        from discovery_controller.ocm.storage.oci.retry import Exchange
         from discovery_controller.ocm.storage.oci.transport import RegistryTransport
 
         options, shared = self._options, self._shared

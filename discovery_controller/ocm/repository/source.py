@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from discovery_controller.concurrency.lru import ByteCache
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.repository.artifacts import ArtifactReader
@@ -21,13 +21,7 @@ from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_la
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.metrics import AccessMetrics
-from discovery_controller.ocm.storage.store import (
-    AbsentError,
-    ArtifactStore,
-    ReadError,
-    Requester,
-    process,
-)
+from discovery_controller.ocm.storage.store import AbsentError, ArtifactStore, ReadError, Requester
 
 _BULK_BYTES = MIB
 # How long listing relies on having seen that a tag holds a component version.
@@ -57,7 +51,7 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class _Absence:
-    """Handed to those who wait for the check, and never cached."""
+    """A tag was not found. This goes to the callers that shared the check, and is not cached."""
 
     problem: str
     status: int | None
@@ -68,8 +62,8 @@ class _Absence:
 class Shared:
     """What all sources of a process have in common."""
 
-    cache: ByteCache[Any]
-    flights: Flights
+    cache: LruCache[Any]
+    flights: SingleFlight
     parser: Parser
     metrics: AccessMetrics
 
@@ -130,13 +124,14 @@ class RepositoryReader:
             cache.put(key, (version, time.monotonic() + _LISTED_SECONDS), len(name))
         return version
 
-    async def local_blob(self, fetched: Fetched, reference: str, limit: int, tenant: str) -> bytes:
+    async def local_blob(
+        self, fetched: Fetched, reference: str, limit: int, caller: Requester
+    ) -> bytes:
         name = fetched.descriptor.id.name
         key = (self._scope, "blob", name, fetched.manifest_digest, reference, limit)
         data: bytes | None = self._shared.cache.get(key)
         if data is None:
-            # Digests never go stale.
-            reader = ArtifactReader(self._store, name, Requester(tenant, float("-inf")))
+            reader = ArtifactReader(self._store, name, caller)
             with self._explained():
                 data = await self._shared.flights.share(
                     key, lambda: reader.local_blob(fetched.manifest_digest, reference, limit)
@@ -151,7 +146,7 @@ class RepositoryReader:
             await self._store.ping(caller)
 
     async def _locate(self, id: ComponentId, caller: Requester) -> tuple[_Entry, bool]:
-        """An entry that is fresh enough, and whether this caller had the tag checked."""
+        """Return a fresh enough entry, and whether this call sent the request for the tag."""
         key, flights = (self._scope, id), self._shared.flights
         entry: _Entry | None = self._shared.cache.get(key)
         if entry is not None and entry.checked_at >= caller.not_before:
@@ -159,7 +154,7 @@ class RepositoryReader:
         while True:
             joined = key in flights
             outcome = await flights.share(key, lambda: self._check_tag(id, caller))
-            # A check that was already running may have been too early for this caller.
+            # A check that was already running may have started before `not_before`.
             if joined and outcome.checked_at < caller.not_before:
                 continue
             if isinstance(outcome, _Absence):
@@ -183,7 +178,9 @@ class RepositoryReader:
         # The tag has moved: even if what follows fails, the old content must not be served.
         cache.discard(key)
         reader = ArtifactReader(self._store, id.name, caller)
-        layer = await reader.descriptor_layer(await process(layout.parse_manifest, stamped.data))
+        layer = await reader.descriptor_layer(
+            await caller.process(layout.parse_manifest, stamped.data)
+        )
         check_layer_size(layer)
         entry = _Entry(digest, layer, stamped.checked_at)
         cache.put(key, entry, len(id.name))
@@ -201,7 +198,7 @@ class RepositoryReader:
             if (found := parsed.descriptor.id) != id:
                 raise ReadError(f"the tag holds the descriptor of {str(found)[:300]!r} instead")
         except ReadError:
-            # The cure is to push the version again, which the next attempt has to notice.
+            # The version may be pushed again to repair it, so the next attempt checks the tag.
             self._shared.cache.discard((self._scope, id))
             raise
         return self._complete(entry, parsed)

@@ -3,8 +3,7 @@
 from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import Descriptor, has_digest
 from discovery_controller.ocm.errors import DigestError, VerificationError
-from discovery_controller.ocm.signing.digest import descriptor_digest, has_no_access
-from discovery_controller.ocm.signing.digest_legacy import matches_digest
+from discovery_controller.ocm.signing.digest import descriptor_digest, has_no_access, matches_digest
 
 _MOST_NAMES_LISTED = 10
 

@@ -151,7 +151,7 @@ def json_object(data: bytes, what: str) -> dict[str, Any]:
 
 
 def shown_media_type(value: object) -> str:
-    """A registry's text enters a message only if it is nothing but a media type."""
+    """Return text from a registry for use in a message, only if it is a plain media type."""
     if isinstance(value, str) and _MEDIA_TYPE.fullmatch(value):
         return value
     return "of unknown media type"

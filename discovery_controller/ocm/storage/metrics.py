@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace
 
 _REGISTRY = "discovery_controller_registry"
@@ -70,7 +70,7 @@ class AccessMetrics:
 class StateCollector(Collector):
     """Reads the cache and the hosts when scraped, which keeps gauges off the request path."""
 
-    def __init__(self, cache: ByteCache[Any], hosts: Callable[[], Iterable[HostPace]]) -> None:
+    def __init__(self, cache: LruCache[Any], hosts: Callable[[], Iterable[HostPace]]) -> None:
         self._cache = cache
         self._hosts = hosts
 

@@ -1,17 +1,15 @@
 """Writes component versions to a registry or a transport archive, for the demo and for tests."""
 
-import asyncio
-import base64
 import gzip
-import ssl
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import aiohttp
 import orjson
 from yarl import URL
 
+from discovery_controller.concurrency.tasks import map_concurrently
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository_spec import OciSpec, parse_oci_spec
 from discovery_controller.ocm.storage import layout
@@ -23,6 +21,8 @@ from discovery_controller.ocm.storage.artifact import (
     pack_tar,
 )
 from discovery_controller.ocm.storage.local.ctf import INDEX_FILE, blob_file
+from discovery_controller.ocm.storage.oci.auth import basic_authorization
+from discovery_controller.ocm.storage.oci.tls import TrustStore
 
 _UPLOADERS = 8
 
@@ -43,24 +43,14 @@ async def publish(
 ) -> None:
     """Push to an open registry or one with Basic authentication. Existing tags are replaced."""
     spec = parse_oci_spec(base_url)
-    artifacts = await asyncio.to_thread(_latest_artifacts, descriptors, blobs, layer)
-    tls = await asyncio.to_thread(ssl.create_default_context, cafile=ca_file) if ca_file else True
-    login = {}
-    if username is not None:
-        login["Authorization"] = "Basic " + base64.b64encode(
-            f"{username}:{password}".encode()
-        ).decode("ascii")
-
+    thread = ThreadRunner("publish", 1)
+    artifacts = await thread.run("", _latest_artifacts, descriptors, blobs, layer)
+    tls = await TrustStore(ca_file).context() if ca_file else True
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=tls), timeout=aiohttp.ClientTimeout(total=120)
     ) as session:
-        uploader = _Uploader(session, spec, login)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for first in range(_UPLOADERS):
-                    group.create_task(uploader.push_all(artifacts[first::_UPLOADERS]))
-        except* PublishError as failures:
-            raise failures.exceptions[0] from None
+        login = None if username is None else basic_authorization(username, password)
+        await map_concurrently(_Uploader(session, spec, login).push, artifacts, limit=_UPLOADERS)
 
 
 def write_ctf(
@@ -86,7 +76,7 @@ def write_ctf(
                 "mediaType": layout.IMAGE_MANIFEST,
             }
         )
-    # Last, so that a reader of the directory never sees an entry whose blobs are not there yet.
+    # The index is written last, so that a reader never sees an entry without its blobs.
     files[INDEX_FILE] = orjson.dumps({"schemaVersion": 1, "artifacts": index})
 
     if path.name.endswith((".tgz", ".tar.gz")):
@@ -114,21 +104,18 @@ def _latest_artifacts(
 
 
 class _Uploader:
-    def __init__(
-        self, session: aiohttp.ClientSession, spec: OciSpec, login: dict[str, str]
-    ) -> None:
+    def __init__(self, session: aiohttp.ClientSession, spec: OciSpec, login: str | None) -> None:
         self._session = session
         self._spec = spec
         self._origin = URL(spec.origin)
         self._login = login
 
-    async def push_all(self, artifacts: Iterable[Artifact]) -> None:
-        for artifact in artifacts:
-            try:
-                await self._push(artifact)
-            except (aiohttp.ClientError, TimeoutError, PublishError) as error:
-                cause = str(error) or "timed out"
-                raise PublishError(f"cannot push {artifact.id} to {self._spec}: {cause}") from None
+    async def push(self, artifact: Artifact) -> None:
+        try:
+            await self._push(artifact)
+        except (aiohttp.ClientError, TimeoutError, PublishError) as error:
+            cause = str(error) or "timed out"
+            raise PublishError(f"cannot push {artifact.id} to {self._spec}: {cause}") from None
 
     async def _push(self, artifact: Artifact) -> None:
         name = f"{self._spec.prefix}/{layout.NAME_PREFIX}{artifact.id.name}".lstrip("/")
@@ -147,9 +134,9 @@ class _Uploader:
     async def _send(
         self, method: str, url: URL, content_type: str | None = None, data: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        headers: dict[str, Any] = {"Content-Type": content_type} if content_type else {}
-        if url.origin() == self._origin:
-            headers.update(self._login)
+        headers = {"Content-Type": content_type} if content_type else {}
+        if self._login and url.origin() == self._origin:
+            headers["Authorization"] = self._login
         async with self._session.request(method, url, headers=headers, data=data) as response:
             await response.read()
         if response.status >= 300:

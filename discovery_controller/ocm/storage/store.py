@@ -1,11 +1,11 @@
-"""The seam between what is read (component versions) and where it lies (a registry, files)."""
+"""The interface that registries and local archives share, for reading OCI artifacts."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import KIB
 
 T = TypeVar("T")
@@ -30,24 +30,36 @@ class AbsentError(ReadError):
 
 @dataclass(frozen=True, slots=True)
 class Requester:
+    """The tenant that a read is made for, and the threads that its blocking steps run on."""
+
     tenant: str
     not_before: float
-    """What a store learnt about its tags before this time (monotonic) is not to be trusted."""
+    """A tag that was last checked before this time (monotonic) has to be checked again."""
+    threads: ThreadRunner
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        return await self.threads.run(self.tenant, work)
+
+    async def process(self, work: Callable[[bytes], T], data: bytes) -> T:
+        """Hash or decode `data`, on a thread if it is large enough to stall the event loop."""
+        if len(data) <= _ON_LOOP_BYTES:
+            return work(data)
+        return await self.threads.run(self.tenant, work, data)
 
 
 @dataclass(frozen=True, slots=True)
 class Stamped:
     data: bytes
     checked_at: float
-    """When the store last saw the reference name this data, or earlier."""
+    """A time (monotonic) at or after which the reference pointed to this data."""
 
 
 class ArtifactStore(Protocol):
     """OCI artifacts by component name. The reader hashes whatever it asked for by digest."""
 
     @property
-    def bulk(self) -> FairSlots:
-        """Held while a large descriptor is in memory unparsed."""
+    def bulk(self) -> FairSemaphore:
+        """Limits how many large descriptors are downloaded and parsed at once."""
 
     async def manifest(self, name: str, reference: str, caller: Requester) -> Stamped:
         """The manifest or index under a tag or digest."""
@@ -58,8 +70,3 @@ class ArtifactStore(Protocol):
     async def tags(self, name: str, caller: Requester) -> list[str]: ...
 
     async def ping(self, caller: Requester) -> None: ...
-
-
-async def process(work: Callable[[bytes], T], data: bytes) -> T:
-    """Hash or decode what a store returned: in a thread, if it is large enough to be felt."""
-    return work(data) if len(data) <= _ON_LOOP_BYTES else await asyncio.to_thread(work, data)

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from discovery_controller.ocm.config import ConfigSource, parse_config
 from discovery_controller.ocm.repository_spec import parse_oci_spec
-from discovery_controller.ocm.storage.oci.challenge import Challenge, parse_challenge
+from discovery_controller.ocm.storage.oci.auth import Challenge, parse_challenge
 from tests.ocm.repository.reading import APP, QUICK_RETRIES, failure, fetch, login, open_url
 from tests.ocm.scripted_registry import basic, component
 

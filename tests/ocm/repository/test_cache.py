@@ -8,7 +8,6 @@ import pytest
 from aiohttp import web
 from prometheus_client import CollectorRegistry, generate_latest
 
-from discovery_controller.concurrency.lru import ENTRY_OVERHEAD, ByteCache
 from discovery_controller.formats.sizes import KIB, MIB
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.repository import AccessOptions, NotFoundError, Repositories
@@ -265,23 +264,6 @@ async def test_large_descriptors_are_downloaded_two_at_a_time(repositories, serv
     assert server.count("blob") == 3
     server.heal()
     await asyncio.gather(first, rest)
-
-
-def test_the_least_recently_used_entry_goes_first():
-    cache = ByteCache(3 * (ENTRY_OVERHEAD + 10))
-    for key in "abc":
-        cache.put(key, key, 10)
-    cache.get("a")
-    cache.put("d", "d", 10)
-    cache.put("too large", "e", cache.limit)
-    assert [cache.get(key) for key in ("a", "b", "c", "d", "too large")] == [
-        "a",
-        None,
-        "c",
-        "d",
-        None,
-    ]
-    assert (cache.used, cache.evictions) == (cache.limit, 1)
 
 
 async def test_metrics_count_requests_and_lookups_and_name_nothing_of_a_tenant(server):

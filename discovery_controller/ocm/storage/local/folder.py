@@ -15,8 +15,12 @@ from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
 from discovery_controller.formats.yaml.documents import load_documents, load_yaml
-from discovery_controller.ocm.descriptor.model import MAX_DESCRIPTOR_BYTES, ComponentId
-from discovery_controller.ocm.descriptor.text import MAX_VALUES, descriptor_text
+from discovery_controller.ocm.descriptor.model import (
+    MAX_DESCRIPTOR_BYTES,
+    MAX_VALUES,
+    ComponentId,
+    descriptor_text,
+)
 from discovery_controller.ocm.errors import DescriptorError
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.artifact import build_artifacts
@@ -69,7 +73,7 @@ def read_folder(root: Path, files: Sequence[Path]) -> Contents:
             if listed == digest:
                 blobs.update({**artifact.blobs, digest: artifact.manifest})
             elif meaning != first_meaning:
-                # Only whoever asks for this version is affected.
+                # Only a read of this version fails, and the others stay readable.
                 conflicts[listed] = f"{first_place} and {place} both define {artifact.id}"
     if not tags:
         raise ReadError(

@@ -1,14 +1,14 @@
 """A path as a store of artifacts. The files are looked at again only when a caller needs it."""
 
-import asyncio
 import time
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.local import ctf, folder
@@ -19,8 +19,8 @@ T = TypeVar("T")
 
 
 class LocalStore:
-    def __init__(self, path: Path, flights: Flights) -> None:
-        self.bulk = FairSlots(2)
+    def __init__(self, path: Path, flights: SingleFlight) -> None:
+        self.bulk = FairSemaphore(2)
         self._path = path
         self._flights = flights
         self._contents: Contents | None = None
@@ -41,40 +41,40 @@ class LocalStore:
         return await self._read(read, caller)
 
     async def blob(self, name: str, digest: str, size: int, caller: Requester) -> bytes:
-        # With some room, an edited blob is reported as that and not as a large one.
+        # The margin lets an edited blob fail on its digest, which is clearer than on its size.
         limit = size + layout.MAX_MANIFEST_BYTES
         return (await self._read(lambda contents: contents.read(digest, limit), caller)).data
 
     async def tags(self, name: str, caller: Requester) -> list[str]:
-        return list((await self._current(caller.not_before)).tags.get(name, ()))
+        return list((await self._current(caller)).tags.get(name, ()))
 
     async def ping(self, caller: Requester) -> None:
-        await self._current(caller.not_before)
+        await self._current(caller)
 
     async def _read(self, read: Callable[[Contents], bytes], caller: Requester) -> Stamped:
-        async def attempt(not_before: float) -> Stamped:
-            contents = await self._current(not_before)
+        async def attempt(caller: Requester) -> Stamped:
+            contents = await self._current(caller)
             checked_at = self._checked_at
-            return Stamped(await _off_loop(partial(read, contents)), checked_at)
+            return Stamped(await _off_loop(caller, partial(read, contents)), checked_at)
 
         try:
-            return await attempt(caller.not_before)
+            return await attempt(caller)
         except ReadError:
             if self._contents is None:
                 raise
-        # An earlier look at the files may vouch for what is there, but never for a failure.
-        return await attempt(time.monotonic())
+        # The failure may come from an outdated index, so read the index again before reporting it.
+        return await attempt(replace(caller, not_before=time.monotonic()))
 
-    async def _current(self, not_before: float) -> Contents:
-        while self._contents is None or self._checked_at < not_before:
-            await self._flights.share(self, self._check)
+    async def _current(self, caller: Requester) -> Contents:
+        while self._contents is None or self._checked_at < caller.not_before:
+            await self._flights.share(self, partial(self._check, caller))
         return self._contents
 
-    async def _check(self) -> None:
+    async def _check(self, caller: Requester) -> None:
         started = time.monotonic()
-        stamp, load = await _off_loop(self._inspect)
+        stamp, load = await _off_loop(caller, self._inspect)
         if stamp != self._stamp:
-            self._contents, self._stamp = await _off_loop(load), stamp
+            self._contents, self._stamp = await _off_loop(caller, load), stamp
         self._checked_at = started
 
     def _inspect(self) -> tuple[Hashable, Callable[[], Contents]]:
@@ -94,9 +94,9 @@ class LocalStore:
         return stamp, partial(ctf.read_tar, path)
 
 
-async def _off_loop(work: Callable[[], T]) -> T:
+async def _off_loop(caller: Requester, work: Callable[[], T]) -> T:
     try:
-        return await asyncio.to_thread(work)
+        return await caller.off_loop(work)
     except FormatError as error:
         raise ReadError(str(error)) from None
     except OSError as error:

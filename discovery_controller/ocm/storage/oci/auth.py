@@ -7,17 +7,17 @@ kept under the scope of the repository and its credentials, and never serve anot
 import base64
 import re
 import time
-from dataclasses import astuple
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from hashlib import sha256
 
 from yarl import URL
 
-from discovery_controller.concurrency.lru import ByteCache
-from discovery_controller.concurrency.singleflight import Flights
+from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.ocm.config import RegistryCredentials
 from discovery_controller.ocm.storage.layout import json_object
-from discovery_controller.ocm.storage.oci.challenge import Challenge, parse_challenge
 from discovery_controller.ocm.storage.oci.egress_policy import is_loopback, literal_address
 from discovery_controller.ocm.storage.oci.redirects import RedirectFollower, resolve_url
 from discovery_controller.ocm.storage.oci.transport import USER_AGENT, RegistryRequest, Response
@@ -28,6 +28,41 @@ _TOKEN_TOO_LARGE = "the token service's answer is larger than the limit of 128 K
 _HEADER_SAFE = re.compile(r"[\x21-\x7e]+")
 _DEFAULT_LIFETIME = 60.0
 _MAX_LIFETIME = 3600.0
+_WORD = r"[\w!#$%&'*+.^`|~-]+"
+# A scheme or a parameter of WWW-Authenticate. A quoted value may hold commas.
+_PART = re.compile(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
+
+
+@dataclass(frozen=True, slots=True)
+class Challenge:
+    scheme: str
+    """`basic` or `bearer`."""
+    realm: str = ""
+    service: str = ""
+    scopes: tuple[str, ...] = ()
+
+
+def parse_challenge(headers: Iterable[str]) -> Challenge | None:
+    """The challenge to answer, Bearer before Basic; None if neither is offered."""
+    offers: dict[str, dict[str, str]] = {}
+    for header in headers:
+        parameters: dict[str, str] = {}
+        for part in _PART.finditer(header):
+            name, quoted, plain = part.groups()
+            if quoted is not None:
+                parameters[name.lower()] = re.sub(r"\\(.)", r"\1", quoted)
+            elif plain is not None:
+                parameters[name.lower()] = plain
+            else:
+                parameters = offers[name.lower()] = {}
+    if (bearer := offers.get("bearer")) is not None:
+        scopes = tuple(bearer.get("scope", "").split())
+        return Challenge("bearer", bearer.get("realm", ""), bearer.get("service", ""), scopes)
+    return Challenge("basic") if "basic" in offers else None
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
 class _TokenRefusedError(Exception):
@@ -54,8 +89,8 @@ class Authenticator:
         route: RedirectFollower,
         credentials: RegistryCredentials | None,
         scope: bytes,
-        tokens: ByteCache[tuple[str, float]],
-        flights: Flights,
+        tokens: LruCache[tuple[str, float]],
+        flights: SingleFlight,
     ) -> None:
         self._route = route
         self._credentials = credentials or RegistryCredentials()
@@ -74,20 +109,20 @@ class Authenticator:
                 self._challenge = None
             return refusal.response, True
         except ReadError:
-            # The registry may have moved its token service, which only it can tell.
+            # The token service may have moved, so the next request asks for a new challenge.
             self._challenge = None
             raise
 
     async def _send(self, request: RegistryRequest, repository: str) -> Response:
         sent = await self._authorization(self._challenge, repository)
         response = await self._route.send(request, sent)
-        # A challenge from where a redirect led is not the registry's.
+        # Only the registry's own challenge is answered, never that of a redirect's target.
         if response.status != 401 or not self._route.is_registry(response.url):
             return response
         challenge = parse_challenge(response.headers.getall("WWW-Authenticate", ()))
         if challenge is None:
             return response
-        # Its scopes are about this one repository.
+        # The scopes are not remembered, since they apply to this one repository.
         self._challenge = Challenge(challenge.scheme, challenge.realm, challenge.service)
         answer = await self._authorization(challenge, repository, rejected=sent)
         if answer is None or answer == sent:
@@ -151,10 +186,8 @@ class Authenticator:
         return _bearer(token, "the token service's token"), min(lifetime, _MAX_LIFETIME)
 
     def _basic(self, password: str) -> str | None:
-        if not self._credentials.username and not password:
-            return None
-        pair = f"{self._credentials.username}:{password}".encode()
-        return f"Basic {base64.b64encode(pair).decode()}"
+        username = self._credentials.username
+        return basic_authorization(username, password) if username or password else None
 
 
 def _bearer(token: object, what: str) -> str:

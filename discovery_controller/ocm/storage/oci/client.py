@@ -7,16 +7,10 @@ from yarl import URL
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.repository_spec import OciSpec
 from discovery_controller.ocm.storage import layout
-from discovery_controller.ocm.storage.oci.exchange import Exchange, PausedError
 from discovery_controller.ocm.storage.oci.redirects import resolve_url
+from discovery_controller.ocm.storage.oci.retry import Exchange, PausedError
 from discovery_controller.ocm.storage.oci.transport import RegistryRequest, Response
-from discovery_controller.ocm.storage.store import (
-    AbsentError,
-    ReadError,
-    Requester,
-    Stamped,
-    process,
-)
+from discovery_controller.ocm.storage.store import AbsentError, ReadError, Requester, Stamped
 
 MAX_TAG_LIST_BYTES = 8 * MIB
 MAX_TAG_PAGES = 1000
@@ -89,7 +83,7 @@ class RegistryClient:
                     raise
                 raise ReadError(f"a page of tags is missing: {error}", status=404) from None
             room -= len(response.body)
-            page = await process(_tags_of, response.body)
+            page = await caller.process(_tags_of, response.body)
             url = self._next_page(response)
             if len(tags) + len(page) > MAX_TAGS or (url and len(visited) == MAX_TAG_PAGES):
                 raise ReadError(_TAGS_TOO_LARGE)
@@ -102,7 +96,7 @@ class RegistryClient:
                 RegistryRequest("ping", self._url(""), None), None, caller.tenant
             )
         except PausedError:
-            pass  # It has just answered. To fail here would take down all that depends on it.
+            pass  # A recent 429 proves that the registry is reachable.
         except AbsentError as error:
             raise ReadError(f"{error} for /v2/: this is no OCI registry", status=404) from None
         except ReadError as error:

@@ -6,14 +6,13 @@ The connector dials exactly what is returned here, so a name cannot change betwe
 import asyncio
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from discovery_controller.concurrency.lru import ByteCache
+from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.storage.oci.egress_policy import Guard, RefusedError
 
@@ -24,10 +23,10 @@ _PROXIED_RECHECK_SECONDS = 60.0
 class GuardedResolver(AbstractResolver):
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        # A lookup cannot be interrupted. On the loop's own few threads, a handful of dead name
-        # servers would hold up every other host, the API server among them.
-        self._threads = ThreadPoolExecutor(64, thread_name_prefix="registry-dns")
-        self._passed: ByteCache[float] = ByteCache(MIB)
+        # A lookup cannot be interrupted. Each host is limited, so that one whose name server is
+        # dead does not hold up the others.
+        self._threads = ThreadRunner("registry-dns", 64, per_tenant=4)
+        self._passed: LruCache[float] = LruCache(MIB)
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
@@ -58,7 +57,7 @@ class GuardedResolver(AbstractResolver):
     async def check_before_proxy(self, host: str, port: int) -> None:
         """Check a name that a proxy will resolve, as far as it can be resolved from here.
 
-        Behind a proxy, outside names often cannot. Then the proxy's own rules are the guard.
+        Behind a proxy, outside names often do not resolve. Then only the proxy's rules apply.
         """
         if time.monotonic() < (self._passed.get(host) or 0):
             return
@@ -69,8 +68,9 @@ class GuardedResolver(AbstractResolver):
         self._passed.put(host, time.monotonic() + _PROXIED_RECHECK_SECONDS, len(host))
 
     async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        """Nothing is held open: idle threads end by themselves."""
 
     async def _look_up(self, host: str, port: int, family: socket.AddressFamily) -> list[Any]:
-        lookup = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, lookup)
+        return await self._threads.run(
+            host, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
+        )

@@ -59,8 +59,8 @@ def _split_port(pattern: str) -> tuple[str, str | None]:
 def _fits(name: str, port: int, hosts: str, ports: str | None) -> bool:
     if ports is not None:
         return fnmatchcase(name, hosts) and fnmatchcase(str(port), ports)
-    # Listing a registry must not open the other services of its machine. A final `*` runs on
-    # over the port, as it would in a glob over the whole address.
+    # A host without a port allows only 80 and 443, not every service of that machine. A final `*`
+    # matches any port, as it would in a glob over the whole address.
     return fnmatchcase(name, hosts) and (port in _USUAL_PORTS or hosts.endswith("*"))
 
 

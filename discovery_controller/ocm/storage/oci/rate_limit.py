@@ -5,14 +5,14 @@ import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 
 # A host that stopped complaining regains one slot in this many seconds.
 _RECOVERY_SECONDS = 2.0
 # Large descriptors that are downloaded or parsed at a time.
 _BULK_SLOTS = 4
 _BULK_SLOTS_PER_TENANT = 2
-# A request this old may be broken off for a tenant that is short of its share.
+# A request this old may be cancelled to give its slot to a tenant that holds fewer.
 _STUCK_SECONDS = 2.0
 _WATCH_SECONDS = 0.05
 
@@ -25,8 +25,8 @@ class HostPace:
     """Shared by every repository and tenant on one `host:port`."""
 
     def __init__(self, concurrency: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self.slots = FairSlots(concurrency)
-        self.bulk = FairSlots(_BULK_SLOTS, per_tenant=_BULK_SLOTS_PER_TENANT)
+        self.slots = FairSemaphore(concurrency)
+        self.bulk = FairSemaphore(_BULK_SLOTS, per_tenant=_BULK_SLOTS_PER_TENANT)
         self._ceiling = concurrency
         self._clock = clock
         self._lowered_at = self._changed_at = float("-inf")
@@ -42,8 +42,8 @@ class HostPace:
     async def turn(self, tenant: str) -> AsyncIterator[None]:
         """Hold a slot for one request. Raises `PreemptedError` if it is taken away.
 
-        Fair queueing is not enough where one path of a shared registry hangs, as that of a
-        pull-through cache may: the tenant that reads it would come to hold every slot.
+        One path of a shared registry may hang, for example behind a pull-through cache. With fair
+        queueing alone, the tenant that reads that path would end up holding every slot.
         """
         if not self.slots.has_room(tenant):
             self._watch()
@@ -90,7 +90,7 @@ class HostPace:
             return
         self._watch()
         stuck_since = self._clock() - _STUCK_SECONDS
-        # The youngest has the least to lose.
+        # Preempt the newest stuck request, which wastes the least work.
         for lease, (tenant, started) in reversed(self._running.items()):
             if started <= stuck_since and self.slots.exceeds_share(tenant):
                 del self._running[lease]

@@ -22,7 +22,7 @@ _MAX_REDIRECTS = 10
 
 
 def status_text(status: int) -> str:
-    """With the standard's phrase and never the server's."""
+    """Name a status with its standard phrase, since the server's own text is not trusted."""
     try:
         return f"HTTP {status} {HTTPStatus(status).phrase}"
     except ValueError:
@@ -42,7 +42,7 @@ def resolve_url(base: URL, text: str, what: str) -> URL:
 
 
 class RedirectFollower:
-    """The way to one registry, and to the hosts that it sends its clients on to."""
+    """Sends requests to one registry, and to the hosts that it redirects to."""
 
     def __init__(self, spec: OciSpec, transport: RegistryTransport, http: HttpConfig) -> None:
         self.url = URL(spec.origin, encoded=True)
@@ -66,7 +66,7 @@ class RedirectFollower:
             if origin_of(target) != origin_of(url):
                 if request.form is not None:
                     raise ReadError("the token service redirects a refresh token to another origin")
-                # Only a blob is proved by its digest, whatever way it came.
+                # Only a blob may come over plain HTTP, since its digest is checked.
                 if (url.scheme, target.scheme) == ("https", "http") and request.kind != "blob":
                     raise ReadError(f"refused a redirect from HTTPS to {target.origin()}")
                 authorization = None
@@ -80,5 +80,5 @@ class RedirectFollower:
         own = self._http.settings_for(host, url.port)
         if own is not self._http.default:
             return own
-        # A slow registry's deadlines cover its storage too. Its waiver of TLS checks does not.
+        # A redirect's target inherits the registry's timeouts, but not its insecureSkipVerify.
         return replace(self.settings, insecure_skip_verify=own.insecure_skip_verify)

@@ -2,9 +2,9 @@
 
 import re
 import ssl
-import threading
 from pathlib import Path
 
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.text import decode_text
 from discovery_controller.ocm.errors import ConfigError
@@ -14,23 +14,25 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
 
 class TrustStore:
     def __init__(self, ca_file: Path | None) -> None:
-        self.context: ssl.SSLContext | None = None
         self._ca_file = ca_file
-        self._loading = threading.Lock()
+        self._context: ssl.SSLContext | None = None
+        self._thread = ThreadRunner("trust-store", 1)
 
-    def load(self) -> ssl.SSLContext:
-        """Blocks the first time, for some tens of milliseconds."""
-        with self._loading:
-            if self.context is None:
-                context = ssl.create_default_context()
-                # As in Go, and in every Python version alike: an intermediate may be the anchor,
-                # and a company CA that lacks optional extensions is accepted.
-                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-                context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-                if self._ca_file is not None:
-                    _add_certificates(context, Path(self._ca_file))
-                self.context = context
-            return self.context
+    async def context(self) -> ssl.SSLContext:
+        """The first call reads the certificates, which takes some tens of milliseconds."""
+        return self._context or await self._thread.run("", self._load)
+
+    def _load(self) -> ssl.SSLContext:
+        if self._context is None:
+            context = ssl.create_default_context()
+            # As in Go, and in every Python version alike: an intermediate may be the anchor,
+            # and a company CA that lacks optional extensions is accepted.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            if self._ca_file is not None:
+                _add_certificates(context, Path(self._ca_file))
+            self._context = context
+        return self._context
 
 
 def _add_certificates(context: ssl.SSLContext, path: Path) -> None:

@@ -86,7 +86,6 @@ class RegistryTransport:
     async def close(self) -> None:
         await self._direct.close()
         await self._proxied.close()
-        await self._resolver.close()
 
     async def send(
         self, request: RegistryRequest, authorization: str | None, settings: HttpSettings
@@ -129,7 +128,7 @@ class RegistryTransport:
             await self._resolver.check_before_proxy(host, port)
         tls: ssl.SSLContext | bool = not settings.insecure_skip_verify
         if tls and url.scheme == "https":
-            tls = self._trust.context or await asyncio.to_thread(self._trust.load)
+            tls = await self._trust.context()
         headers = {"Accept": request.accept}
         if authorization is not None:
             headers["Authorization"] = authorization
