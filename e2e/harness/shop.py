@@ -3,7 +3,7 @@
 import asyncio
 
 from discovery_controller.cli.demo.catalog import ROOT, sample_catalog
-from discovery_controller.cli.demo.stage import ready_condition
+from discovery_controller.cli.demo.tour import ready_condition
 from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.testing import eventually
 

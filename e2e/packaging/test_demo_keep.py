@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from discovery_controller.cli.demo.subresources import RESULT_PATH
+from discovery_controller.cli.demo.tour import RESULT_PATH
 from discovery_controller.testing import find_program
 from e2e.harness.controller import COMMAND
 from e2e.packaging.commands import assert_nothing_is_left, job, succeed

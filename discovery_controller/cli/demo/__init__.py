@@ -33,6 +33,6 @@ def demo(keep: bool, directory: Path | None) -> None:
     catalog and prints what the Discoveries find. No cluster of yours is touched. The servers are
     downloaded on first use, which needs the `testing` extra.
     """
-    from discovery_controller.cli.demo.session import run_demo
+    from discovery_controller.cli.demo.servers import run_demo
 
     run_demo(keep=keep, directory=directory)

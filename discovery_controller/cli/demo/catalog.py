@@ -16,7 +16,7 @@ _ARTIFACTS = "registry.acme.example"
 
 
 def sample_catalog() -> list[Descriptor]:
-    """Every component version, children first. The same on every call."""
+    """Returns every component version, children first. The result never varies."""
     built: dict[ComponentId, Descriptor] = {}
     outline = load_yaml((files(__package__) / "catalog.yaml").read_bytes())
     for path, component in outline.items():

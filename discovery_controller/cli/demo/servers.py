@@ -1,4 +1,4 @@
-"""Starts the demo's servers, runs its parts, and stops everything however it ends."""
+"""Starts the demo's servers, runs the tour, and stops everything however it ends."""
 
 import shlex
 import shutil
@@ -12,15 +12,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import click
-from rich.console import Console
 
 from discovery_controller.api import Component, Discovery, RefreshRequest, Repository
 from discovery_controller.api.installation import Installation
 from discovery_controller.cli.demo.catalog import ROOT
-from discovery_controller.cli.demo.discoveries import Discoveries
-from discovery_controller.cli.demo.installation import Installations
-from discovery_controller.cli.demo.stage import Part, Stage
-from discovery_controller.cli.demo.subresources import RESULT_PATH, Subresources
+from discovery_controller.cli.demo.tour import RESULT_PATH, Tour
 from discovery_controller.formats.yaml.documents import dump_yaml, load_yaml
 from discovery_controller.runtime.crd.generate import crd_for
 from discovery_controller.testing import ControlPlane, Registry, SetupError, free_port
@@ -37,27 +33,28 @@ _KUBECONFIG_HEADER = b"# Written by discovery-controller demo, and valid while i
 
 
 def run_demo(*, keep: bool, directory: Path | None) -> None:
-    parts: list[Part] = [Discoveries(), Subresources(), Installations()]
     with _exit_on_signals(), ExitStack() as stack:
         if directory is None:
             directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="demo-")))
         kubeconfig = _claim_kubeconfig(directory)
         stack.callback(kubeconfig.unlink, missing_ok=True)
         try:
-            stage = _start_servers(stack, keep)
-            for part in parts:
-                part.prepare(stage)
+            plane, registry = _start_servers(stack)
+            tour = Tour(plane, registry)
             if keep:
-                stage.plane.start_controller_manager()
-            metrics_url = _start_controller(stage, directory / "controller.log", stack)
+                plane.start_controller_manager()
+            metrics_url = _start_controller(tour, plane, directory / "controller.log", stack)
         except SetupError as error:
             raise click.ClickException(str(error)) from None
         click.echo(err=True)
-        for part in parts:
-            part.show(stage)
+        tour.show_discoveries()
+        tour.show_query()
+        tour.show_installation()
         if keep:
-            _stay_up(stage, kubeconfig, metrics_url)
+            _suggest_commands(kubeconfig, registry.url, metrics_url)
+            _stay_up(tour, plane, kubeconfig)
         else:
+            tour.show_deletion()
             click.echo("\nTo explore with kubectl, run the demo again with --keep.", err=True)
 
 
@@ -78,7 +75,7 @@ def _exit_on_signals() -> Iterator[None]:
 
 
 def _claim_kubeconfig(directory: Path) -> Path:
-    """Removes one that a killed demo left, since its presence means "ready"; never another."""
+    """Removes the kubeconfig of a killed demo, which scripts would take as a sign of readiness."""
     path = directory.absolute() / "kubeconfig"
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -92,38 +89,36 @@ def _claim_kubeconfig(directory: Path) -> Path:
     return path
 
 
-def _start_servers(stack: ExitStack, keep: bool) -> Stage:
+def _start_servers(stack: ExitStack) -> tuple[ControlPlane, Registry]:
     find_programs(["etcd", "kube-apiserver", "kubectl", "crane"])
     click.echo("Starting etcd, kube-apiserver and a registry on 127.0.0.1", err=True)
     plane = stack.enter_context(ControlPlane())
     registry = stack.enter_context(Registry())
     plane.install_crds(crd_for(kind) for kind in _KINDS)
-    # Addresses are too long for the 80 columns that rich assumes in a pipe.
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
-    return Stage(plane, registry, console, keep)
+    return plane, registry
 
 
-def _start_controller(stage: Stage, log_file: Path, stack: ExitStack) -> str:
+def _start_controller(tour: Tour, plane: ControlPlane, log_file: Path, stack: ExitStack) -> str:
     """Returns the URL of its metrics."""
     click.echo("Starting the controller", err=True)
     metrics_port, probe_port = free_port(), free_port()
     command = [
         # Without -P, the modules of the working directory would hide ours.
         *(sys.executable, "-P", "-m", "discovery_controller.cli", "run"),
-        f"--kubeconfig={stage.plane.kubeconfig}",
+        f"--kubeconfig={plane.kubeconfig}",
         f"--metrics-bind-address={LOOPBACK}:{metrics_port}",
         f"--health-probe-bind-address={LOOPBACK}:{probe_port}",
         "--log-format=console",
-        *stage.flags,
+        *tour.controller_flags,
     ]
-    stage.controller = stack.enter_context(Process(command, log_file=log_file))
-    stage.controller.wait_until(lambda: exchange(probe_port, "/readyz").code == 200)
+    tour.controller = stack.enter_context(Process(command, log_file=log_file))
+    tour.controller.wait_until(lambda: exchange(probe_port, "/readyz").code == 200)
     return f"http://{LOOPBACK}:{metrics_port}/metrics"
 
 
-def _stay_up(stage: Stage, kubeconfig: Path, metrics_url: str) -> None:
+def _suggest_commands(kubeconfig: Path, registry_url: str, metrics_url: str) -> None:
     kubectl = shlex.quote(str(find_program("kubectl")))
-    # Another terminal need not have this environment on its PATH.
+    # Another terminal may not have this virtual environment on its PATH.
     ours = shutil.which(_COMMAND, path=sysconfig.get_path("scripts")) or _COMMAND
     click.echo(
         f"""
@@ -132,17 +127,20 @@ The demo stays up until Ctrl-C. In another terminal:
   export KUBECONFIG={shlex.quote(str(kubeconfig))}
   {kubectl} get discoveries,installations
   {kubectl} get --raw {RESULT_PATH}
-  {shlex.quote(ours)} tree {stage.registry.url}//{ROOT}:1.1.0
+  {shlex.quote(ours)} tree {registry_url}//{ROOT}:1.1.0
   curl {metrics_url}
   tail -f {shlex.quote(str(kubeconfig.with_name("controller.log")))}""",
         err=True,
     )
-    content = dump_yaml(load_yaml(stage.plane.kubeconfig.read_bytes())).encode()
+
+
+def _stay_up(tour: Tour, plane: ControlPlane, kubeconfig: Path) -> None:
+    content = dump_yaml(load_yaml(plane.kubeconfig.read_bytes())).encode()
     # From here on a signal is the expected way to end, and not a failure.
     with suppress(SystemExit):
-        # Scripts wait for this file, so it appears whole.
+        # Scripts wait for this file, so it must never be seen half written.
         partial = write_private(kubeconfig.with_suffix(".partial"), _KUBECONFIG_HEADER + content)
         partial.replace(kubeconfig)
         while True:
-            stage.check_controller()
+            tour.check_controller()
             time.sleep(0.5)
