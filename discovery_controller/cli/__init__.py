@@ -4,14 +4,13 @@ Modules that define a command import only click at the top, so that `--help` and
 quick. Results go to stdout; progress, counts and errors to stderr.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
-
-from discovery_controller.cli.collector import collect_less_often
 
 __all__ = ["main"]
 
@@ -30,6 +29,9 @@ _COMMANDS = {
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+# Descriptors are many objects with no cycles. At Python's default threshold of 700, the garbage
+# collector took a tenth of a walk's CPU. A much higher one would make each pause longer.
+_GC_THRESHOLD = 10_000
 
 
 class _Commands(click.Group):
@@ -44,7 +46,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        collect_less_often()
+        gc.set_threshold(_GC_THRESHOLD)
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

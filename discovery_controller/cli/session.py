@@ -10,8 +10,7 @@ from pathlib import Path
 
 from discovery_controller.api import Query
 from discovery_controller.cli.options import ReadOptions
-from discovery_controller.cli.progress import progress_bar
-from discovery_controller.cli.terminal import Failure, InputError
+from discovery_controller.cli.terminal import Failure, InputError, progress_bar
 from discovery_controller.ocm.config import OcmConfig, load_user_config
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.reference import ComponentReference, parse_reference
@@ -33,7 +32,7 @@ from discovery_controller.pipeline import (
     load_pipeline,
 )
 
-# There is no work queue to come back later, so a registry's Retry-After is waited out.
+# A command has no work queue to retry from, so it waits for a registry's Retry-After itself.
 _LONGEST_WAIT = timedelta(minutes=2)
 _MOST_VERSIONS = 10
 
@@ -56,7 +55,7 @@ class Session:
             return await self.pipeline.resolve(request)
 
     async def _find_root(self, reference: ComponentReference, query: Query) -> Request:
-        """As for a Component: resolvers apply to the root, and where it is found is the base."""
+        """Resolvers apply to the root, and the repository that has it becomes the base."""
         repository, name, version = reference
         wanted = f"{name}:{version}" if version else name
         try:
@@ -75,7 +74,7 @@ class Session:
         return Request(query=query, catalog=catalog, root=root, not_before=self._started)
 
     async def _other_versions(self, reference: ComponentReference, error: OcmError) -> str:
-        """Only for files: in a registry this would take a request for each tag."""
+        """Lists the versions that a file has. A registry would need a request for each tag."""
         if not (isinstance(error, NotFoundError) and isinstance(error.repository, CtfSpec)):
             return ""
         try:

@@ -1,9 +1,10 @@
-"""Printing. Descriptors are other people's text, and nothing in them may act on a terminal."""
+"""Prints results and notes. Descriptors are untrusted, so control characters are escaped."""
 
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
@@ -28,7 +29,7 @@ class InputError(Failure):
 
 
 def printable(text: str) -> str:
-    """The text on one line, with what a terminal would act on spelt out as escapes."""
+    """Returns the text on one line, with control characters written as escapes."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -59,13 +60,13 @@ def note(text: str) -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """For people: in the terminal's encoding, with escapes for what that lacks."""
+    """Prints text for people, in the terminal's encoding. Other characters become escapes."""
     encoding = sys.stdout.encoding
     _write(f"{line}\n".encode(encoding, "backslashreplace") for line in lines)
 
 
 def print_data(text: str) -> None:
-    """For programs: UTF-8 whatever the locale."""
+    """Prints text for programs, as UTF-8 whatever the locale."""
     _write([text.encode()])
 
 
@@ -74,6 +75,30 @@ def print_json(value: object) -> None:
 
     text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
     print_data(_UNSAFE_IN_DATA.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Shows a bar if stderr is a terminal, and gives the function that updates it."""
+    if not is_terminal(sys.stderr):
+        yield None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
+
+    with Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("versions"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(title), total=None)
+        yield lambda fetched, known: bar.update(task, completed=fetched, total=known)
 
 
 def _write(chunks: Iterable[bytes]) -> None:

@@ -61,7 +61,7 @@ class DiffView:
         name = f"{latest.name}[{latest.extra}]" if latest.extra else latest.name
         line = f"    {self._sign(change)} {paint(name)} {self._versions(change)}"
         yield f"{line}  {paint(latest.address, dim=True)}".rstrip()
-        # Under an unchanged version, a move or a re-push is what the reader is looking for.
+        # If the version is the same, show whether the artifact moved or was pushed again.
         if old is not None and old.version == latest.version:
             if old.address != latest.address and "access" in change.fields:
                 yield f"        was at {paint(old.address)}"

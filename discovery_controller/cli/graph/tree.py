@@ -19,7 +19,7 @@ class TreeView:
             self._depths[id] = self._depths[parent] + 1
 
     def to_json(self) -> dict[str, Any]:
-        """A flat list, nearest first, since JSON parsers refuse a deep nest."""
+        """Lists the components nearest first, and flat, because JSON parsers limit nesting."""
         components = []
         for id, depth in self._depths.items():
             if depth > self._max_depth:

@@ -111,7 +111,7 @@ def _is_discovery_field(path: _KeyPath) -> bool:
 
 
 def _discoveries(file: str, manifests: list[_Manifest]) -> list[_Manifest]:
-    """A manifest may leave out `apiVersion`, and one that is alone also `kind`."""
+    """A manifest may leave out `apiVersion`. If it is the only one, it may leave out `kind`."""
     if len(manifests) == 1 and "kind" not in manifests[0].value:
         return manifests
     for manifest in manifests:
@@ -128,7 +128,7 @@ def _discoveries(file: str, manifests: list[_Manifest]) -> list[_Manifest]:
 
 
 def _refuse_near_miss(manifest: _Manifest) -> None:
-    """Passed over, a damaged Discovery would let another one, or half of itself, answer."""
+    """Refuses a damaged Discovery. Skipping it would run another one, or only a part of it."""
     kind = manifest.value.get("kind")
     if kind is None:
         for key in manifest.value:
@@ -184,7 +184,7 @@ def _query_of(manifest: _Manifest) -> Query:
 
 
 def _refuse_misplaced(manifest: _Manifest) -> None:
-    """Nothing else of these two is used, but a selector can slip into them by indentation."""
+    """Refuses a selector that wrong indentation has put under `metadata` or `status`."""
     for section in ("metadata", "status"):
         value = manifest.value.get(section)
         for key in value if isinstance(value, dict) else ():

@@ -42,7 +42,7 @@ def _selector(
 
 
 def _identity_pairs(text: str, name_key: str) -> list[str]:
-    """`NAME:VERSION` is how the other commands print things, so it gets pasted here."""
+    """Also accepts `NAME:VERSION`, which users paste from the output of other commands."""
     if "=" in text:
         return [text]
     name, colon, version = text.partition(":")

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from discovery_controller.api import Query
 from discovery_controller.cli.query.answers import Answer, root_key, status_of
-from discovery_controller.cli.query.hints import hints
 from discovery_controller.cli.query.tables import print_csv, print_table
 from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
 from discovery_controller.formats.json_types import Json
@@ -15,10 +14,11 @@ from discovery_controller.pipeline import ComponentId, Outcome, StageError
 
 _COMPONENT_COLUMNS = ("component", "version", "resources", "references")
 _RESOURCE_COLUMNS = ("component", "version", "resource", "type", "address")
+_MOST_TYPES = 20
 
 
 def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
-    """What there is gets printed; then a failure of any root fails the command."""
+    """Prints the results that there are, and then fails if any root failed."""
     if output == "json":
         print_json(status_of(answers))
     elif output == "yaml":
@@ -30,7 +30,7 @@ def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
                 note(_counts(each.root, each.result, query))
                 if not each.result.items:
                     note(each.result.message)
-    for hint in hints(answers, query):
+    for hint in _hints(answers, query):
         note(hint)
     failures = [
         f"{f'{each.root}: ' if len(answers) > 1 else ''}{each.result.reason}: {each.result.message}"
@@ -106,3 +106,27 @@ def _counts(root: str, outcome: Outcome, query: Query) -> str:
     if outcome.field == "extracted":
         steps.append(count(counts.results, "record"))
     return f"{root}: {' > '.join(steps)}"
+
+
+def _hints(answers: Sequence[Answer], query: Query) -> Iterator[str]:
+    """Notes on a query that succeeded, but probably does not ask what its author meant."""
+    outcomes = [each.result for each in answers if isinstance(each.result, Outcome)]
+    if not outcomes:
+        return
+    references, resources = query.reference_selector, query.resource_selector
+    if query.include_descendants and not (references and references.active):
+        yield "descendants are added only to what a reference selector (--reference) keeps"
+    records = [item for outcome in outcomes for item in outcome.items]
+    if records and query.extract is not None:
+        for name in query.extract.by_resources or query.extract.by_components or ():
+            if not any(name in record for record in records):
+                yield f'no record has "{name}": what it reads is missing everywhere, or misspelt'
+    counts = [outcome.summary.counts for outcome in outcomes]
+    emptied = any(each.after_component_selector for each in counts) and not any(
+        each.after_resource_selector for each in counts
+    )
+    if emptied and resources and "resource.type" in (resources.expression or ""):
+        nodes = [node for each in answers if each.graph for node in each.graph.nodes.values()]
+        types = sorted({each["type"] for node in nodes for each in node.descriptor.resources})
+        more = ", ..." if len(types) > _MOST_TYPES else ""
+        yield f"resource types in the graph: {', '.join(types[:_MOST_TYPES]) or 'none'}{more}"

@@ -10,9 +10,9 @@ from rich.cells import cell_len
 
 from discovery_controller.cli.terminal import Paint, print_data, print_lines, printable
 
-# A longer cell pushes the rest of its own row along, rather than pad every other row.
+# A longer cell does not widen its column: it shifts only the rest of its own row.
 _WIDEST_COLUMN = 200
-# Spreadsheets also take the full-width forms for these.
+# A spreadsheet runs a cell that starts with one of these, the full-width forms included.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 

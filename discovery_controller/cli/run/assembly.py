@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import hashlib
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -14,7 +15,6 @@ from typing import Literal
 import click
 import structlog
 
-from discovery_controller.cli.collector import exempt_start_up
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline
@@ -136,7 +136,8 @@ async def _serve(flags: Flags) -> None:
             await stack.enter_async_context(manager.require(Services).repositories)
         except OcmError as error:
             raise click.BadParameter(str(error), param_hint="--registry-ca-file") from None
-        exempt_start_up()
+        # Later garbage collections, which stall the event loop, then skip modules and models.
+        gc.freeze()
         await manager.run()
 
 

@@ -1,7 +1,7 @@
 """Finds what differs between two graphs.
 
 Names repeat: a graph may hold several versions of a component, and a component several resources
-of one name. So things of one name are paired off by likeness, and the rest is added or removed.
+of one name. The most similar ones are paired first, and what is left was added or removed.
 """
 
 from collections import defaultdict, deque
@@ -17,6 +17,7 @@ from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
 from discovery_controller.ocm.semver import Version
 
 T = TypeVar("T")
+Versioned = TypeVar("Versioned", ComponentId, ResourceFacts)
 Kind = Literal["added", "removed", "changed"]
 
 # Resources are compared one by one, and every transfer adds a repository context.
@@ -47,16 +48,10 @@ class ComponentChange:
     resources: Sequence[Difference[ResourceFacts]]
 
 
-@dataclass(frozen=True, slots=True)
-class _Resource:
-    facts: ResourceFacts
-    document: dict[str, Any]
-
-
 def compare(old: Graph, new: Graph) -> list[ComponentChange]:
     pairs = _pair_off(
-        _oldest_first(old.nodes, lambda id: id.version),
-        _oldest_first(new.nodes, lambda id: id.version),
+        _oldest_first(old.nodes),
+        _oldest_first(new.nodes),
         lambda id: id,
         lambda id: (id.name, _series(id.version, 2)),
         lambda id: (id.name, _series(id.version, 1)),
@@ -64,7 +59,9 @@ def compare(old: Graph, new: Graph) -> list[ComponentChange]:
     )
     changes = []
     for before, after in pairs:
-        resources = list(_compare_resources(_resources(old, before), _resources(new, after)))
+        resources = _compare_resources(
+            resources_of(old, before) if before else [], resources_of(new, after) if after else []
+        )
         fields = []
         if before is not None and after is not None:
             documents = (
@@ -79,38 +76,30 @@ def compare(old: Graph, new: Graph) -> list[ComponentChange]:
     return sorted(changes, key=lambda change: change.component.latest)
 
 
-def _resources(graph: Graph, id: ComponentId | None) -> list[_Resource]:
-    if id is None:
-        return []
-    return list(map(_Resource, resources_of(graph, id), graph.nodes[id].descriptor.resources))
-
-
 def _compare_resources(
-    old: list[_Resource], new: list[_Resource]
-) -> Iterator[Difference[ResourceFacts]]:
+    old: list[ResourceFacts], new: list[ResourceFacts]
+) -> list[Difference[ResourceFacts]]:
     pairs = _pair_off(
-        _oldest_first(old, lambda each: each.facts.version),
-        _oldest_first(new, lambda each: each.facts.version),
+        _oldest_first(old),
+        _oldest_first(new),
         lambda each: orjson.dumps(each.document, option=orjson.OPT_SORT_KEYS),
-        lambda each: (each.facts.title, each.facts.type),
-        lambda each: (*_lasting_identity(each), each.facts.type, _series(each.facts.version, 2)),
-        lambda each: (*_lasting_identity(each), each.facts.type),
-        _lasting_identity,
+        lambda each: (each.title, each.type),
+        lambda each: (*_unversioned_identity(each), each.type, _series(each.version, 2)),
+        lambda each: (*_unversioned_identity(each), each.type),
+        _unversioned_identity,
     )
     changes = []
     for before, after in pairs:
         fields = _differing(before.document, after.document) if before and after else []
         if fields or not (before and after):
-            changes.append(
-                Difference(before.facts if before else None, after.facts if after else None, fields)
-            )
-    yield from sorted(changes, key=lambda change: change.latest.title)
+            changes.append(Difference(before, after, fields))
+    return sorted(changes, key=lambda change: change.latest.title)
 
 
-def _lasting_identity(resource: _Resource) -> tuple[Hashable, ...]:
-    """Older tools copy the version into `extraIdentity` to tell namesakes apart."""
-    extra = (item for item in resource.facts.extra_identity.items() if item[0] != "version")
-    return (resource.facts.name, *sorted(extra))
+def _unversioned_identity(resource: ResourceFacts) -> tuple[Hashable, ...]:
+    """Older tools copy the version into `extraIdentity` to tell resources of one name apart."""
+    extra = (item for item in resource.extra_identity.items() if item[0] != "version")
+    return (resource.name, *sorted(extra))
 
 
 def _pair_off(
@@ -133,10 +122,10 @@ def _pair_off(
     yield from ((None, item) for item in new)
 
 
-def _oldest_first(items: Iterable[T], version_of: Callable[[T], str]) -> list[T]:
-    def rank(item: T) -> tuple[tuple[Version, ...], str]:
-        version = Version.try_parse(version_of(item))
-        return (() if version is None else (version,)), version_of(item)
+def _oldest_first(items: Iterable[Versioned]) -> list[Versioned]:
+    def rank(item: Versioned) -> tuple[tuple[Version, ...], str]:
+        version = Version.try_parse(item.version)
+        return (() if version is None else (version,)), item.version
 
     return sorted(items, key=rank)
 
@@ -151,5 +140,5 @@ def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def _form(value: Any) -> bytes:
-    """As JSON, because to Python true equals 1. Tools write no list as either null or []."""
+    """Compares as JSON, since True == 1 in Python. Tools write an empty list as null or []."""
     return orjson.dumps(None if value == [] else value, option=orjson.OPT_SORT_KEYS)

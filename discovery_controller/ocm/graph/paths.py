@@ -13,12 +13,12 @@ MAX_COUNT = 2**53 - 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Trail:
-    """A path, sharing its beginning with the others that start the same way."""
+class _Path:
+    """A path as a linked list from its end, so that paths share a common beginning."""
 
     length: int
     end: ComponentId
-    before: "_Trail | None"
+    before: "_Path | None"
 
 
 class Paths:
@@ -26,7 +26,7 @@ class Paths:
 
     def __init__(self, graph: Graph, targets: Iterable[ComponentId], most: int) -> None:
         self._counts = {graph.root: 1}
-        self._trails = {graph.root: [_Trail(0, graph.root, None)]}
+        self._paths = {graph.root: [_Path(0, graph.root, None)]}
         waiting = list(targets)
         while waiting:
             id = waiting.pop()
@@ -37,20 +37,20 @@ class Paths:
                 waiting += [id, *unknown]
                 continue
             self._counts[id] = min(MAX_COUNT, sum(self._counts[parent] for parent in parents))
-            ways = merge(*(self._trails[parent] for parent in parents), key=lambda way: way.length)
-            self._trails[id] = [_Trail(way.length + 1, id, way) for way in islice(ways, most)]
+            ways = merge(*(self._paths[parent] for parent in parents), key=lambda way: way.length)
+            self._paths[id] = [_Path(way.length + 1, id, way) for way in islice(ways, most)]
 
     def count(self, id: ComponentId) -> int:
         return self._counts[id]
 
     def shortest(self, id: ComponentId) -> list[list[ComponentId]]:
         """Each path begins with the root and ends with the component."""
-        return [_unwind(trail) for trail in self._trails[id]]
+        return [_unwind(path) for path in self._paths[id]]
 
 
-def _unwind(trail: _Trail | None) -> list[ComponentId]:
+def _unwind(last: _Path | None) -> list[ComponentId]:
     path = []
-    while trail is not None:
-        path.append(trail.end)
-        trail = trail.before
+    while last is not None:
+        path.append(last.end)
+        last = last.before
     return path[::-1]

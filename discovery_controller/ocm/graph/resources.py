@@ -1,6 +1,6 @@
-"""What the commands say about a resource."""
+"""A resource's identity, address and digest, as the commands show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from discovery_controller.ocm.descriptor.access import AddressError, Origin, address_of
@@ -28,6 +28,7 @@ class ResourceFacts:
     address: str
     digest: str
     """As in an image address: `sha256:...`."""
+    document: dict[str, Any] = field(repr=False)
 
     @property
     def extra(self) -> str:
@@ -56,6 +57,7 @@ def describe_resource(resource: dict[str, Any], origin: Origin | None) -> Resour
         resource["type"],
         _address(resource["access"] or {}, origin),
         digest_of(resource),
+        resource,
     )
 
 
@@ -80,6 +82,6 @@ def _address(access: dict[str, Any], origin: Origin | None) -> str:
     except AddressError:
         for fields in _LOCATIONS:
             if access.get(fields[0]):
-                return " ".join(str(access[field]) for field in fields if access.get(field))
+                return " ".join(str(access[name]) for name in fields if access.get(name))
         # Older archives write a local blob's digest as its file name.
         return str(access.get("localReference") or "").replace("sha256.", "sha256:", 1)

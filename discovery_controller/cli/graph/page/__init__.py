@@ -1,7 +1,7 @@
 """The page that `graph --html` writes: one file, which loads nothing.
 
-Descriptor text enters it only as JSON and is shown only through text nodes. Should that ever
-slip, the page's policy lets no script or style run but its own.
+Descriptor text enters it only as JSON and is shown only through text nodes. As a second
+defence, the page's content security policy allows only its own script and style.
 """
 
 import base64
