@@ -1,7 +1,7 @@
 """Blocking calls to a local API server as its administrator.
 
-Independent of the runtime's client on purpose: a test that arranges and checks through these
-calls does not trust the code that it tests. They also cost far less than starting kubectl.
+They do not use the runtime's client, so that a test's checks do not depend on the code that it
+tests. They also cost far less than starting kubectl.
 """
 
 import json
@@ -154,6 +154,6 @@ class Admin:
             raise AssertionError(f"{api_version} has no kind {kind}")
 
         if (api_version, kind) not in self._served:
-            # Discovery trails a new CRD by a moment.
+            # A new CRD takes a moment to appear in the discovery document.
             self._served[api_version, kind] = eventually(served, timeout=15)
         return self._served[api_version, kind]

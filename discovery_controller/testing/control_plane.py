@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.testing.admin import Admin, Manifest
 from discovery_controller.testing.errors import KubectlError, RequestError
-from discovery_controller.testing.etcd import Etcd
+from discovery_controller.testing.http import exchange
 from discovery_controller.testing.ports import LOOPBACK, reserved_port
 from discovery_controller.testing.process import Process
 from discovery_controller.testing.programs import find_program, find_programs
@@ -36,7 +36,7 @@ class ControlPlane(Admin):
     """An API server with RBAC and aggregation, and no nodes. Runs inside a `with` block.
 
     `api_server_flags` come last on kube-apiserver's command line. All state is in a temporary
-    directory that goes with the block.
+    directory, which is deleted when the block ends.
     """
 
     directory: Path
@@ -156,7 +156,7 @@ class ControlPlane(Admin):
         ]
         log_file = self.directory / "kube-controller-manager.log"
         self._controller_manager = Process(command, log_file=log_file)
-        # It has no health endpoint with its port off, so give it some garbage and watch that go.
+        # It has no health endpoint without a port, so wait until it collects an orphan.
         name = f"orphan-{secrets.token_hex(4)}"
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": name}
         metadata = {"name": name, "namespace": "kube-public", "ownerReferences": [owner]}
@@ -248,7 +248,7 @@ class ControlPlane(Admin):
         tokens = certificates.write_private(
             self.directory / "tokens.csv", f"{self.token},admin,admin,system:masters\n".encode()
         )
-        certificates.write_new_key(account_key := self.directory / "service-accounts.key")
+        account_key = self._authority.client("service-accounts").key
         serving, proxy_client = self._authority.server(), front_proxy.client(_FRONT_PROXY_NAME)
         return [
             f"--tls-cert-file={serving.certificate}",
@@ -282,3 +282,44 @@ class ControlPlane(Admin):
         }
         path = self.directory / f"kubeconfig-{secrets.token_hex(4)}"
         return write_private(path, json.dumps(config, indent=2).encode())
+
+
+class Etcd:
+    """One member on loopback, which runs until `stack` closes."""
+
+    def __init__(self, program: Path, directory: Path, stack: ExitStack) -> None:
+        self._port = stack.enter_context(reserved_port())
+        self.url = f"http://{LOOPBACK}:{self._port}"
+        peer_url = f"http://{LOOPBACK}:{stack.enter_context(reserved_port())}"
+        command = [
+            str(program),
+            f"--data-dir={directory / 'etcd'}",
+            f"--listen-client-urls={self.url}",
+            f"--advertise-client-urls={self.url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            "--unsafe-no-fsync",
+            # A lone member still waits for one election before it serves.
+            "--heartbeat-interval=20",
+            "--election-timeout=200",
+        ]
+        process = stack.enter_context(Process(command, log_file=directory / "etcd.log"))
+        process.wait_until(lambda: exchange(self._port, "/health").code == 200)
+
+    def compact(self) -> int:
+        """Drops all history before the current revision, which is returned."""
+        revision = self._call("range", {"key": "AA=="})["header"]["revision"]
+        try:
+            self._call("compaction", {"revision": revision, "physical": True})
+        except RequestError as error:
+            if "has been compacted" not in str(error):
+                raise
+        return int(revision)
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> Any:
+        body = json.dumps(arguments).encode()
+        reply = exchange(self._port, f"/v3/kv/{name}", method="POST", body=body)
+        if reply.code != 200:
+            raise RequestError(f"etcd {name}: {reply.body.decode(errors='replace')}", reply.code)
+        return json.loads(reply.body)

@@ -3,7 +3,7 @@
 Binding port 0 and closing the socket is a race: another test process or any outgoing connection
 can take the port in between, or while the server restarts. So ports come from below the
 kernel's ephemeral range, and a UDP socket on the same number marks each as taken for every
-process that uses this module. The mark goes with its process.
+process that uses this module. The kernel frees the mark when its process ends.
 """
 
 import random

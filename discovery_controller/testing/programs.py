@@ -93,7 +93,7 @@ def _install(packages: set[str]) -> None:
         if not (missing := _missing(packages)):
             return
         print(f"Installing {', '.join(missing)} into {_cache()}", file=sys.stderr)
-        # A process of its own can be interrupted at any point, and works under a running loop.
+        # A child process can be interrupted at any point, and may run its own event loop.
         command = [sys.executable, "-P", "-m", "discovery_controller.testing.conda", str(_cache())]
         for package in missing:
             shutil.rmtree(_prefix(package), ignore_errors=True)

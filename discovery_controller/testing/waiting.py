@@ -18,7 +18,7 @@ def _pauses(timeout: timedelta | float) -> Iterator[float]:
     while time.monotonic() < deadline:
         yield pause
         pause = min(pause * 1.5, 0.2)
-    # One more look, in case the machine stalled across the deadline.
+    # Check once more, in case the machine stalled until after the deadline.
     yield 0
 
 

@@ -1,11 +1,11 @@
-"""Serving certificates, and the steps by which one follows another.
+"""Issues certificates, and decides when a serving certificate is replaced.
 
-Each certificate has a CA of its own, whose key is thrown away, so every rotation is one of the CA
-too. A successor is trusted before it is served, and a predecessor until it expires: replicas and
-API servers may therefore learn of each step at different times.
+Each serving certificate has a CA of its own, whose key is thrown away, so a rotation replaces the
+CA too. The new CA is trusted before its certificate is served, and the old one until it expires.
+Replicas and API servers may therefore learn of each step at different times.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _PEM = serialization.Encoding.PEM
 _CLOCK_SKEW = timedelta(hours=1)
@@ -42,7 +42,7 @@ class Issued:
 
 @dataclass(frozen=True, slots=True)
 class Certificates:
-    """What the replicas share."""
+    """The content of the Secret that the replicas share."""
 
     current: Issued | None = None
     next: Issued | None = None
@@ -75,7 +75,7 @@ class Certificates:
     def advanced(
         self, host: str, now: datetime, lifetime: timedelta, *, next_is_trusted: bool
     ) -> "Certificates":
-        """After the step that is due, if one is."""
+        """Take the next step of the rotation if it is due: issue a successor, or switch to it."""
         if self.current is None:
             return Certificates(self.next or issue(host, now, lifetime), None, self.previous_ca)
         if self.next is not None:
@@ -85,46 +85,70 @@ class Certificates:
         return self
 
 
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """A certificate with its private key."""
+
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @property
+    def certificate_pem(self) -> bytes:
+        return self.certificate.public_bytes(_PEM)
+
+    @property
+    def key_pem(self) -> bytes:
+        # kube-apiserver reads a service account's EC key in this format only.
+        form = serialization.PrivateFormat.TraditionalOpenSSL
+        return self.key.private_bytes(_PEM, form, serialization.NoEncryption())
+
+
+def new_identity(
+    name: str,
+    now: datetime,
+    lifetime: timedelta,
+    *,
+    issuer: Identity | None = None,
+    hosts: Sequence[x509.GeneralName] = (),
+    groups: Sequence[str] = (),
+) -> Identity:
+    """Make a CA if there is no `issuer`, a server's identity for `hosts`, or else a client's."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    subject = x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
+    signer = issuer.key if issuer else key
+    # Python 3.13 verifies strictly, and refuses certificates without key identifiers.
+    extensions: list[x509.ExtensionType] = [
+        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    ]
+    if issuer is None:
+        extensions += [x509.BasicConstraints(ca=True, path_length=0), _SIGNS_CERTIFICATES]
+    elif hosts:
+        extensions.append(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]))
+        extensions.append(x509.SubjectAlternativeName(hosts))
+    else:
+        extensions.append(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
+    builder = x509.CertificateBuilder(
+        issuer_name=issuer.certificate.subject if issuer else subject,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - _CLOCK_SKEW,
+        not_valid_after=now + lifetime,
+    )
+    for extension in extensions:
+        critical = isinstance(extension, x509.BasicConstraints | x509.KeyUsage)
+        builder = builder.add_extension(extension, critical)
+    return Identity(builder.sign(signer, hashes.SHA256()), key)
+
+
 def issue(host: str, now: datetime, lifetime: timedelta) -> Issued:
-    ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    # A common name holds 64 characters, which a host may exceed; only the SAN counts.
-    ca_name = _named(f"aggregated API CA {x509.random_serial_number():x}")
-
-    def sign(
-        subject: x509.Name, public: ec.EllipticCurvePublicKey, *extensions: x509.ExtensionType
-    ) -> x509.Certificate:
-        builder = x509.CertificateBuilder(
-            issuer_name=ca_name,
-            subject_name=subject,
-            public_key=public,
-            serial_number=x509.random_serial_number(),
-            not_valid_before=now - _CLOCK_SKEW,
-            not_valid_after=now + lifetime,
-        )
-        for extension in (
-            *extensions,
-            x509.SubjectKeyIdentifier.from_public_key(public),
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()),
-        ):
-            critical = isinstance(extension, x509.BasicConstraints | x509.KeyUsage)
-            builder = builder.add_extension(extension, critical)
-        return builder.sign(ca_key, hashes.SHA256())
-
-    ca = sign(ca_name, ca_key.public_key(), x509.BasicConstraints(True, 0), _SIGNS_CERTIFICATES)
-    leaf = sign(
-        _named("aggregated API"),
-        key.public_key(),
-        x509.SubjectAlternativeName([x509.DNSName(host)]),
-        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
-    )
-    secret = key.private_bytes(
-        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return Issued(ca.public_bytes(_PEM), leaf.public_bytes(_PEM), secret, leaf.not_valid_after_utc)
-
-
-def _named(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+    ca = new_identity(f"serving CA {x509.random_serial_number():x}", now, lifetime)
+    # A host may be too long for a common name, and clients check only the alternative names.
+    leaf = new_identity("server", now, lifetime, issuer=ca, hosts=[x509.DNSName(host)])
+    expires = leaf.certificate.not_valid_after_utc
+    return Issued(ca.certificate_pem, leaf.certificate_pem, leaf.key_pem, expires)
 
 
 def _usable(files: Mapping[str, bytes], prefix: str, host: str, now: datetime) -> Issued | None:
@@ -138,11 +162,11 @@ def _usable(files: Mapping[str, bytes], prefix: str, host: str, now: datetime) -
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.ExtensionNotFound):
         return None
     if paired and host in names.get_values_for_type(x509.DNSName) and _in_force(leaf, now):
-        # Encoded anew: CAs that lack their last newline would run together in the bundle.
+        # Encode the CA again: one without a final newline would run into the next in the bundle.
         return Issued(authority.public_bytes(_PEM), certificate, key, leaf.not_valid_after_utc)
     return None
 
 
 def _in_force(certificate: x509.Certificate, now: datetime) -> bool:
-    # One from a replica whose clock had jumped ahead would be refused until that day came.
+    # A replica whose clock ran ahead may have issued a certificate that is not valid yet.
     return certificate.not_valid_before_utc <= now < certificate.not_valid_after_utc
