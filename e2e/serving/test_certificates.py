@@ -10,8 +10,8 @@ import pytest
 
 from discovery_controller.runtime import ClusterConfig, ConfigMap, Key, Manager
 from discovery_controller.runtime.aggregated import AggregatedApi
-from discovery_controller.runtime.aggregated.trust import SECRET_TYPE
 from discovery_controller.runtime.server.certificates import Certificates, issue
+from discovery_controller.runtime.server.rotation import SECRET_TYPE
 from discovery_controller.testing import async_eventually, free_port
 from discovery_controller.testing.certificates import Authority
 from e2e.serving.proxy import ADMIN, client_tls, front_proxy_tls, registered, served_certificate

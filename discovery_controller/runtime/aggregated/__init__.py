@@ -5,8 +5,13 @@ The names in `__all__` are the public API.
 
 from discovery_controller.runtime.aggregated.api import AggregatedApi
 from discovery_controller.runtime.aggregated.call import Call
-from discovery_controller.runtime.aggregated.replies import Reply, Stream, Upgrade, WebSocket
-from discovery_controller.runtime.aggregated.status import StatusError
+from discovery_controller.runtime.aggregated.replies import (
+    Reply,
+    StatusError,
+    Stream,
+    Upgrade,
+    WebSocket,
+)
 from discovery_controller.runtime.kinds.user import User
 
 __all__ = [

@@ -1,17 +1,19 @@
 """Declares an aggregated API, and puts it on a manager."""
 
 from datetime import timedelta
+from functools import partial
 
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated import registration
+from discovery_controller.runtime.aggregated.authentication import SETTINGS, Authenticator
 from discovery_controller.runtime.aggregated.authorization import REVIEW
-from discovery_controller.runtime.aggregated.flow_control import Admission
-from discovery_controller.runtime.aggregated.metrics import ServerMetrics
+from discovery_controller.runtime.aggregated.flow_control import FlowControl
 from discovery_controller.runtime.aggregated.routes import Handler, Route, Routes, Verb
-from discovery_controller.runtime.aggregated.server import Server
-from discovery_controller.runtime.aggregated.trust import Trust
+from discovery_controller.runtime.aggregated.server import Server, ServerMetrics
 from discovery_controller.runtime.errors import ConfigurationError
-from discovery_controller.runtime.manager.manager import Manager
+from discovery_controller.runtime.kinds.core_kinds import ConfigMap
+from discovery_controller.runtime.manager.manager import Manager, one_for
 from discovery_controller.runtime.objects.rbac import Permission
 from discovery_controller.runtime.objects.resource import (
     Key,
@@ -20,8 +22,9 @@ from discovery_controller.runtime.objects.resource import (
     resource_type_of,
 )
 from discovery_controller.runtime.server.listener import Listener
+from discovery_controller.runtime.server.rotation import Rotation
 
-_SHORTEST_LIFETIME = timedelta(minutes=1)
+_PARSING_THREADS = 4
 
 
 class AggregatedApi:
@@ -64,28 +67,42 @@ class AggregatedApi:
         """
         if concurrency < 1:
             raise ConfigurationError("concurrency must be at least 1")
-        if certificate_lifetime < _SHORTEST_LIFETIME:
-            raise ConfigurationError("certificate_lifetime must be at least a minute")
-        metrics = ServerMetrics.of(manager)
+        metrics = one_for(manager, ServerMetrics, lambda: ServerMetrics(manager.registry))
         listener = Listener(address, client_certificates=True)
-        trust = Trust(self._name, listener, certificate_lifetime, metrics)
+        authenticator = Authenticator(listener, metrics.expiry.labels(self._name))
+        rotation = Rotation(
+            "aggregated API",
+            [registration.registration(self._name)],
+            certificate_lifetime,
+            metrics.sync_errors.labels(self._name),
+        )
         server = Server(
             manager=manager,
             routes=self._routes,
-            listener=listener,
-            trust=trust,
-            admission=Admission(concurrency),
+            authenticator=authenticator,
+            flow_control=FlowControl(concurrency),
+            parsers=ThreadRunner("request-body", _PARSING_THREADS),
             metrics=metrics,
             timeout=timeout,
             max_body_bytes=max_body_bytes,
         )
         for route in self._routes:
-            # From zero, so that a rate sees the first failure.
+            # Export zeros, or `rate()` would miss the first failure.
             for code in (200, 500):
                 metrics.requests.labels(route.name, code)
+
+        async def run() -> None:
+            load = partial(authenticator.load, manager.client)
+            async with listener.serving(server.respond):
+                settings = ConfigMap.resource_type, SETTINGS
+                await rotation.run(manager.client, load, also_watch=[settings])
+
         manager.needs(Permission.on(REVIEW, "create"))
-        manager.add_service(server.run)
-        manager.add_readiness_check(self._name, trust.ready)
+        manager.add_service(run)
+        # Without its APIService no call can come, and that must not hold up a rollout.
+        manager.add_readiness_check(
+            self._name, lambda: listener.has_certificate or bool(rotation.missing)
+        )
 
     def api_service(self, service: Key, *, port: int = 443) -> Json:
         """The APIService that sends calls to a Service. The server fills in its `caBundle`."""

@@ -1,17 +1,25 @@
-"""Authentication: the API server names the user in headers, over a connection that proves it."""
+"""Authentication: the API server shows its client certificate, and names the user in headers."""
 
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 import orjson
+import structlog
 from aiohttp import web
+from prometheus_client import Gauge
 
-from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.aggregated.replies import StatusError
+from discovery_controller.runtime.client.typed import Client
+from discovery_controller.runtime.errors import ConfigurationError, ControllerError
 from discovery_controller.runtime.kinds.core_kinds import ConfigMap
 from discovery_controller.runtime.kinds.user import User
 from discovery_controller.runtime.objects.resource import Key
+from discovery_controller.runtime.server.certificates import Issued
+from discovery_controller.runtime.server.listener import Listener, TlsMaterial
 
 SETTINGS = Key("kube-system", "extension-apiserver-authentication")
+
+_log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,7 +52,7 @@ class FrontProxy:
         )
 
     def user_named_by(self, request: web.BaseRequest) -> User | None:
-        """Means nothing unless the request comes from the front proxy."""
+        """Anyone can send these headers: check first that the request is from the front proxy."""
         headers = request.headers
 
         def values(names: tuple[str, ...]) -> list[str]:
@@ -64,6 +72,40 @@ class FrontProxy:
             groups=tuple(values(self.group_headers)),
             extra=extra,
         )
+
+
+class Authenticator:
+    """Follows the front proxy's settings, and keeps the listener's TLS in step with them."""
+
+    def __init__(self, listener: Listener, expiry: Gauge) -> None:
+        self._listener = listener
+        self._expiry = expiry
+        self._proxy: FrontProxy | None = None
+
+    def user_of(self, request: web.BaseRequest) -> User:
+        proxy = self._proxy
+        if proxy is not None and self._listener.comes_from(request, proxy.allowed_names):
+            user = proxy.user_named_by(request)
+            if user is not None:
+                return user
+        raise StatusError(401, "Unauthorized")
+
+    async def load(self, client: Client, issued: Issued | None) -> None:
+        try:
+            proxy = FrontProxy.published_in(await client.find(ConfigMap, SETTINGS))
+        except ControllerError:
+            # A new certificate must be served even while the settings cannot be read.
+            await self._use(issued, self._proxy)
+            raise
+        await self._use(issued, proxy)
+
+    async def _use(self, issued: Issued | None, proxy: FrontProxy | None) -> None:
+        if issued is None or proxy is None:
+            return
+        if await self._listener.use(TlsMaterial(issued.certificate, issued.key, proxy.client_ca)):
+            self._expiry.set(issued.expires.timestamp())
+            _log.info("certificates loaded", expires=issued.expires.isoformat())
+        self._proxy = proxy
 
 
 def _names(settings: ConfigMap, key: str) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
-"""Authorization: each call is put to the API server. Nothing is cached, so a revocation is felt."""
+"""Authorization: asks the API server about every call, so a revoked right stops working at once."""
 
+from discovery_controller.runtime.aggregated.replies import StatusError
 from discovery_controller.runtime.aggregated.routes import Route, Routes
-from discovery_controller.runtime.aggregated.status import StatusError
 from discovery_controller.runtime.client.endpoint import collection_path
 from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.kinds.user import User

@@ -1,15 +1,15 @@
 """One call to a subresource, as its handler sees it."""
 
-import asyncio
 from typing import TypeVar, get_args, get_origin
 
 from aiohttp import web
 from pydantic import ValidationError
 
+from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.formats.yaml.documents import load_yaml
-from discovery_controller.runtime.aggregated.status import StatusError
+from discovery_controller.runtime.aggregated.replies import StatusError
 from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.errors import InvalidObject
 from discovery_controller.runtime.kinds.user import User
@@ -39,6 +39,7 @@ class Call:
         user: User,
         dry_run: bool,
         client: Client,
+        parsers: ThreadRunner,
         max_body_bytes: int,
     ) -> None:
         self.key = key
@@ -46,6 +47,7 @@ class Call:
         self.dry_run = dry_run
         self.client = client
         self._request = request
+        self._parsers = parsers
         self._max_body_bytes = max_body_bytes
         self._body: bytes | None = None
 
@@ -85,7 +87,9 @@ class Call:
         if self._body is None:
             limit = format_size(self._max_body_bytes)
             raise StatusError(413, f"the request body is over the limit of {limit}")
-        return await asyncio.to_thread(_parse, model, self._body, self._max_body_bytes)
+        return await self._parsers.run(
+            self.key.namespace, _parse, model, self._body, self._max_body_bytes
+        )
 
 
 def _parse(model: type[_ModelT], data: bytes, max_values: int) -> _ModelT:

@@ -1,31 +1,26 @@
 """Bounds the calls of each namespace, so that a busy one takes nothing from the others."""
 
-import asyncio
+import sys
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 
-from discovery_controller.runtime.aggregated.status import StatusError
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.runtime.aggregated.replies import StatusError
 
 MAX_WAITING = 64
 
 
-@dataclass(slots=True)
-class _Line:
-    slots: asyncio.Semaphore
-    calls: int = 0
-
-
-class Admission:
+class FlowControl:
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
-        self._lines: dict[str, _Line] = {}
+        self._slots = FairSemaphore(sys.maxsize, per_tenant=concurrency)
+        self._calls: Counter[str] = Counter()
 
     @asynccontextmanager
     async def admit(self, namespace: str) -> AsyncIterator[None]:
-        line = self._lines.setdefault(namespace, _Line(asyncio.Semaphore(self._concurrency)))
-        if line.calls >= self._concurrency + MAX_WAITING:
+        if self._calls[namespace] >= self._concurrency + MAX_WAITING:
             scope = f"namespace {namespace}" if namespace else "the cluster scope"
             raise StatusError(
                 429,
@@ -33,11 +28,11 @@ class Admission:
                 "waiting calls: try again",
                 retry_after=timedelta(seconds=1),
             )
-        line.calls += 1
+        self._calls[namespace] += 1
         try:
-            async with line.slots:
+            async with self._slots.hold(namespace):
                 yield
         finally:
-            line.calls -= 1
-            if not line.calls:
-                del self._lines[namespace]
+            self._calls[namespace] -= 1
+            if not self._calls[namespace]:
+                del self._calls[namespace]

@@ -6,6 +6,7 @@ from discovery_controller.runtime.aggregated.authorization import REVIEW
 from discovery_controller.runtime.kinds.core_kinds import Secret
 from discovery_controller.runtime.objects.rbac import Permission, policy_rules
 from discovery_controller.runtime.objects.resource import Key, ResourceType
+from discovery_controller.runtime.server.rotation import Registration, secret_of
 
 API_SERVICE = ResourceType(
     "apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False
@@ -15,8 +16,8 @@ _RBAC = "rbac.authorization.k8s.io"
 _SETTINGS_READER = "extension-apiserver-authentication-reader"
 
 
-def secret_of(service: Key) -> Key:
-    return service.sibling(f"{service.name}-certificates")
+def registration(name: str) -> Registration:
+    return Registration(API_SERVICE, Key("", name), lambda stored: {"/spec": stored["spec"]})
 
 
 def api_service(group: str, version: str, service: Key, port: int) -> Json:
@@ -28,7 +29,7 @@ def api_service(group: str, version: str, service: Key, port: int) -> Json:
             "group": group,
             "version": version,
             "service": {"namespace": service.namespace, "name": service.name, "port": port},
-            # Below a CRD's 1000, or `kubectl get widgets` could come to us.
+            # Below a CRD's 1000, so that `kubectl get widgets` picks the CRD's group and not ours.
             "groupPriorityMinimum": 100,
             "versionPriority": 15,
         },
@@ -36,7 +37,7 @@ def api_service(group: str, version: str, service: Key, port: int) -> Json:
 
 
 def grants(api_service_name: str, service: Key, account: Key) -> list[Json]:
-    # Whoever may change any APIService can take over any API, hence the names.
+    # The rules name our APIService: the right to change any of them could take over any API.
     cluster_rules = [
         _rule(Permission.on(REVIEW, "create")),
         _rule(Permission.on(API_SERVICE, "get", "watch", "patch"), api_service_name),

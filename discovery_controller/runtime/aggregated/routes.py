@@ -8,8 +8,7 @@ from urllib.parse import unquote
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.call import Call
-from discovery_controller.runtime.aggregated.replies import Reply
-from discovery_controller.runtime.aggregated.status import StatusError
+from discovery_controller.runtime.aggregated.replies import Reply, StatusError
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.objects.resource import Key, ResourceType
 

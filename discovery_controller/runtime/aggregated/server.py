@@ -1,4 +1,4 @@
-"""The way of a request: authenticate, route, wait for a slot, authorize, handle, reply."""
+"""Serves a request: authenticate, route, wait for a slot, authorize, handle, reply."""
 
 import asyncio
 import time
@@ -8,45 +8,76 @@ from datetime import timedelta
 
 import structlog
 from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from discovery_controller.concurrency.threads import ThreadRunner
+from discovery_controller.runtime.aggregated.authentication import Authenticator
 from discovery_controller.runtime.aggregated.authorization import authorize
 from discovery_controller.runtime.aggregated.call import Call
-from discovery_controller.runtime.aggregated.flow_control import Admission
-from discovery_controller.runtime.aggregated.metrics import ServerMetrics
-from discovery_controller.runtime.aggregated.replies import send
+from discovery_controller.runtime.aggregated.flow_control import FlowControl
+from discovery_controller.runtime.aggregated.replies import StatusError, send, status_response
 from discovery_controller.runtime.aggregated.routes import Route, Routes
-from discovery_controller.runtime.aggregated.status import StatusError, status_response
-from discovery_controller.runtime.aggregated.trust import Trust
 from discovery_controller.runtime.errors import ConnectionFailed, drop_tracebacks
 from discovery_controller.runtime.kinds.user import User
 from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.objects.resource import Key
-from discovery_controller.runtime.server.listener import Listener
 
 _log = structlog.get_logger()
 
 _HUNG_UP = 499
+_PREFIX = "discovery_controller_aggregated_"
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
+
+
+class ServerMetrics:
+    """The metrics that a manager's aggregated APIs share."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.requests = Counter(
+            f"{_PREFIX}requests_total",
+            "Calls by subresource and HTTP status; 499 if the caller hung up first.",
+            ("resource", "code"),
+            registry=registry,
+        )
+        self.duration = Histogram(
+            f"{_PREFIX}request_duration_seconds",
+            "Duration of a call, with its wait and its streaming.",
+            ("resource",),
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self.in_flight = Gauge(
+            f"{_PREFIX}requests_in_flight", "Calls that run or wait.", registry=registry
+        )
+        self.expiry = Gauge(
+            f"{_PREFIX}certificate_expiry_timestamp_seconds",
+            "When the certificate in use expires; 0 while there is none.",
+            ("api_service",),
+            registry=registry,
+        )
+        self.sync_errors = Counter(
+            f"{_PREFIX}sync_errors_total",
+            "Failures to bring the certificates, the caBundle or the front proxy's CA up to date.",
+            ("api_service",),
+            registry=registry,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Server:
     manager: Manager
     routes: Routes
-    listener: Listener
-    trust: Trust
-    admission: Admission
+    authenticator: Authenticator
+    flow_control: FlowControl
+    parsers: ThreadRunner
     metrics: ServerMetrics
     timeout: timedelta
     max_body_bytes: int
 
-    async def run(self) -> None:
-        async with self.listener.serving(self._respond):
-            await self.trust.run(self.manager.client)
-
-    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            user = self._authenticate(request)
-            # If this ever waited or failed, no namespace in the cluster could be deleted.
+            user = self.authenticator.user_of(request)
+            # Discovery skips the queue: while it fails, no namespace in the cluster is deleted.
             if request.method == "GET" and request.path.rstrip("/") == self.routes.root:
                 return web.json_response(self.routes.discovery())
             route, key = self.routes.find(request.method, request.rel_url.raw_path)
@@ -68,23 +99,15 @@ class Server:
             self.metrics.duration.labels(route.name).observe(time.monotonic() - started)
             _log.debug("call answered", path=request.path, user=user.name, code=code)
 
-    def _authenticate(self, request: web.BaseRequest) -> User:
-        proxy = self.trust.front_proxy
-        if proxy is not None and self.listener.comes_from(request, proxy.allowed_names):
-            user = proxy.user_named_by(request)
-            if user is not None:
-                return user
-        raise StatusError(401, "Unauthorized")
-
     async def _answer(
         self, request: web.BaseRequest, user: User, route: Route, key: Key
     ) -> web.StreamResponse:
         deadline = asyncio.timeout(self.timeout.total_seconds())
         try:
-            # The slot is held while a reply streams, the deadline is not.
+            # A reply that streams keeps its slot, but is not subject to the deadline.
             async with AsyncExitStack() as held:
                 async with deadline:
-                    await held.enter_async_context(self.admission.admit(key.namespace))
+                    await held.enter_async_context(self.flow_control.admit(key.namespace))
                     await authorize(self.manager.client, user, self.routes, route, key)
                     reply = await route.handler(self._call(request, user, route, key))
                 return await send(reply, request, max_message_bytes=self.max_body_bytes)
@@ -95,7 +118,7 @@ class Server:
             if deadline.expired():
                 message = f"no answer within the limit of {self.timeout.total_seconds():g} s"
                 return status_response(StatusError(504, message))
-            # It may be about the controller's own rights or data, so only the log has the cause.
+            # The cause may reveal the controller's own rights or data, so it is only logged.
             _log.exception("a call failed", path=request.path, user=user.name)
             if isinstance(error, ConnectionFailed):
                 return status_response(StatusError(503, "the controller lost the API server"))
@@ -111,6 +134,7 @@ class Server:
             user=user,
             dry_run=_is_dry_run(request, route),
             client=self.manager.client,
+            parsers=self.parsers,
             max_body_bytes=self.max_body_bytes,
         )
 

@@ -6,7 +6,8 @@ That takes TLS in any case: the API server sends no credentials over plain HTTP.
 
 import asyncio
 import hmac
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,18 +15,42 @@ import orjson
 import structlog
 from aiohttp import web
 from prometheus_client import Counter
+from pydantic import ValidationError
 
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text
-from discovery_controller.runtime.audit.delivery import CRD, OUTCOMES, Delivery, Handler
+from discovery_controller.runtime.audit.changes import (
+    AuditedChange,
+    Event,
+    ObjectRef,
+    changes_in,
+    operation_of,
+)
+from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.objects.rbac import Permission
+from discovery_controller.runtime.objects.resource import Key, ResourceType
 from discovery_controller.runtime.server.listener import Listener, TlsMaterial, read_body
 
 _log = structlog.get_logger()
 
+CRD = ResourceType(
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+    namespaced=False,
+)
+_OUTCOMES = ("delivered", "ignored", "repeated", "malformed", "failed")
+
+Handler = Callable[[AuditedChange], Awaitable[None]]
+
+_REMEMBERED = 20_000
+_BUILT_IN_SCALABLE_GROUPS = ("", "apps")
 _BATCHES_IN_MEMORY = 4
 _READ_SECONDS = 30.0
 
@@ -77,7 +102,7 @@ class AuditWebhook:
             ("outcome",),
             registry=manager.registry,
         )
-        for outcome in OUTCOMES:
+        for outcome in _OUTCOMES:
             outcomes.labels(outcome)
         batches = Counter(
             "discovery_controller_audit_batches_total",
@@ -166,3 +191,75 @@ class AuditWebhook:
         certificate, key, client_ca, token = await asyncio.to_thread(lambda: list(map(read, files)))
         await listener.use(TlsMaterial(certificate, key, client_ca))
         self._authorization = b"Bearer " + token
+
+
+class Delivery:
+    """Hands the changes of a batch to the handler: one at a time, in order, and each once.
+
+    The API server sends a refused batch again, so handled changes are remembered.
+    """
+
+    def __init__(self, handler: Handler, outcomes: Counter) -> None:
+        self._handler = handler
+        self._outcomes = outcomes
+        self._one_at_a_time = asyncio.Lock()
+        self._handled: LruCache[None] = LruCache(max_entries=_REMEMBERED)
+        self._versions: LruCache[str] = LruCache(max_entries=_REMEMBERED)
+
+    async def deliver(self, items: Sequence[object], client: Client) -> bool:
+        """Return False if the batch should be sent again. A failure does not stop later events."""
+        crds: dict[str, Json | None] = {}
+        complete = True
+        async with self._one_at_a_time:
+            for item in items:
+                try:
+                    event = Event.model_validate(item)
+                except ValidationError as error:
+                    fault = error.errors()[0]
+                    _log.warning("audit event skipped", field=fault["loc"], error=fault["msg"])
+                    self._outcomes.labels("malformed").inc()
+                    continue
+                try:
+                    await self._deliver(event, client, crds)
+                except Exception:
+                    _log.exception("an audit event was not handled", audit_id=event.audit_id)
+                    self._outcomes.labels("failed").inc()
+                    complete = False
+                await asyncio.sleep(0)
+        return complete
+
+    async def _deliver(self, event: Event, client: Client, crds: dict[str, Json | None]) -> None:
+        path = None
+        if event.object_ref.subresource == "scale" and operation_of(event) is not None:
+            path = await _replicas_path(event.object_ref, client, crds)
+        outcome = "ignored"
+        for change in changes_in(event, path):
+            # A client may reuse an audit ID, so the ID alone does not identify a write.
+            identity = (change.audit_id, change.time, change.resource, change.key)
+            if identity in self._handled:
+                outcome = "repeated" if outcome == "ignored" else outcome
+                continue
+            version = change.resource_version
+            same = bool(version) and self._versions.get(change.uid) == version
+            await self._handler(replace(change, unchanged=same and change.operation == "update"))
+            self._handled.put(identity, None)
+            if change.uid:
+                self._versions.put(change.uid, version)
+            outcome = "delivered"
+        self._outcomes.labels(outcome).inc()
+
+
+async def _replicas_path(
+    target: ObjectRef, client: Client, crds: dict[str, Json | None]
+) -> str | None:
+    """Find the field that a scale write sets. CRDs can change, so each batch reads them anew."""
+    if target.api_group in _BUILT_IN_SCALABLE_GROUPS:
+        return ".spec.replicas"
+    name = f"{target.resource}.{target.api_group}"
+    if name not in crds:
+        crds[name] = await client.raw(CRD).find(Key("", name))
+    for version in crd["spec"]["versions"] if (crd := crds[name]) else ():
+        scale = (version.get("subresources") or {}).get("scale")
+        if version["name"] == target.api_version and scale:
+            return str(scale["specReplicasPath"])
+    return None

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import structlog
 from prometheus_client import CollectorRegistry
 
+from discovery_controller.concurrency.tasks import task_group
 from discovery_controller.runtime.address import is_off
 from discovery_controller.runtime.cache.informer import Informers
 from discovery_controller.runtime.cache.reader import Cache
@@ -180,7 +181,7 @@ class Manager:
 
         For tests, and programs that handle signals themselves.
         """
-        async with _task_group() as tasks:
+        async with task_group() as tasks:
             serving = tasks.create_task(self._serve())
             await self._until_stopped(self._synced.wait())
             try:
@@ -206,7 +207,7 @@ class Manager:
         async with AsyncExitStack() as servers:
             servers.push_async_callback(self._caller.transport.close)
             await self._open_servers(servers)
-            async with _task_group() as tasks:
+            async with task_group() as tasks:
                 await self._live(tasks, elector)
             # Not reached after a failure: then the Lease is left to expire.
             if elector is not None:
@@ -254,7 +255,7 @@ class Manager:
         await _cancel(to_the_end)
 
     async def _until_stopped(self, work: Coroutine[Any, Any, object]) -> None:
-        async with _task_group() as tasks:
+        async with task_group() as tasks:
             racing = [tasks.create_task(work), tasks.create_task(self._stopping.wait())]
             await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
             await _cancel(racing)
@@ -280,14 +281,14 @@ class Manager:
 
 
 def one_for(manager: Manager, kind: type[T], make: Callable[[], T]) -> T:
-    """The manager's value of this type, which the first to ask provides."""
+    """Return the manager's one value of this type, and make it on first use."""
     with suppress(ConfigurationError):
         return manager.require(kind)
     manager.provide(value := make())
     return value
 
 
-# Answering at all shows that the loop turns. An API outage is no reason for a restart.
+# Any answer shows that the event loop runs. An API server outage is no reason for a restart.
 _ALIVE = {"ping": lambda: True}
 
 
@@ -300,16 +301,3 @@ async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
         task.cancel()
     if tasks:
         await asyncio.wait(tasks)
-
-
-@asynccontextmanager
-async def _task_group() -> AsyncIterator[asyncio.TaskGroup]:
-    """A TaskGroup that raises its first failure itself, not a group of them."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            yield tasks
-    except BaseExceptionGroup as group:
-        first: BaseException = group
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        raise first from first.__cause__

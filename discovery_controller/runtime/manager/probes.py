@@ -1,8 +1,9 @@
 """The HTTP endpoints of a manager: /metrics, /healthz and /readyz."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
+from ssl import SSLContext
 
 from aiohttp import web
 
@@ -51,16 +52,20 @@ async def _answer(probe: str, checks: Checks, request: web.Request) -> web.Respo
     return web.Response(text="\n".join(lines), status=200 if passed else 500)
 
 
-@asynccontextmanager
-async def serve(address: str, routes: list[web.RouteDef]) -> AsyncIterator[None]:
-    host, port = parse_address(address)
+def serve(address: str, routes: list[web.RouteDef]) -> AbstractAsyncContextManager[None]:
     application = web.Application()
     application.add_routes(routes)
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    return listening(web.AppRunner(application, access_log=None, shutdown_timeout=1), address)
+
+
+@asynccontextmanager
+async def listening(
+    runner: web.ServerRunner | web.AppRunner, address: str, tls: SSLContext | None = None
+) -> AsyncIterator[None]:
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, *parse_address(address), ssl_context=tls).start()
         except OSError as error:
             raise ConfigurationError(f"cannot listen on {address}: {error.strerror}") from error
         yield

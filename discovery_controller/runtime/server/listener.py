@@ -7,8 +7,8 @@ Sessions are never resumed: a resumed one would skip the check of the client's c
 import asyncio
 import ssl
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.pem import read_pem
 from discovery_controller.runtime.address import parse_address
 from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.manager.probes import listening
 
 _DRAIN_SECONDS = 3.0
 
@@ -30,7 +31,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 @dataclass(frozen=True, slots=True)
 class TlsMaterial:
-    """As PEM. Without `client_ca`, no client certificate is asked for."""
+    """Credentials as PEM. Without `client_ca`, no client certificate is asked for."""
 
     certificate: bytes
     key: bytes = field(repr=False)
@@ -41,12 +42,12 @@ class Listener:
     """Refuses every handshake until `use` has been called."""
 
     def __init__(self, address: str, *, client_certificates: bool) -> None:
+        parse_address(address)  # Refuse a bad one before the manager starts.
         self._address = address
-        self._host, self._port = parse_address(address)
         self._client_certificates = client_certificates
         self._material: TlsMaterial | None = None
         self._current: ssl.SSLContext | None = None
-        # As DER: many clusters' CAs have the serial number 0, which `cryptography` objects to.
+        # Kept as DER, since `cryptography` warns of the serial number 0 that many CAs have.
         self._trusted: frozenset[bytes] = frozenset()
         self._trusted_by: WeakKeyDictionary[ssl.SSLContext, frozenset[bytes]] = WeakKeyDictionary()
 
@@ -55,7 +56,7 @@ class Listener:
         return self._current is not None
 
     async def use(self, material: TlsMaterial) -> bool:
-        """Whether that is a change. Raises ConfigurationError, and then keeps what it had."""
+        """Switch to `material`, and say whether it is new. If it is unusable, nothing changes."""
         if material == self._material:
             return False
         try:
@@ -67,8 +68,7 @@ class Listener:
         self._trusted = self._trusted_by[context] = trusted
         return True
 
-    @asynccontextmanager
-    async def serving(self, handler: Handler) -> AsyncIterator[None]:
+    def serving(self, handler: Handler) -> AbstractAsyncContextManager[None]:
         """A handler is cancelled when its caller hangs up."""
         greeting = self._context()
         greeting.sni_callback = self._switch
@@ -76,16 +76,7 @@ class Listener:
             handler, access_log=None, handler_cancellation=True, auto_decompress=False
         )
         runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, self._host, self._port, ssl_context=greeting).start()
-            except OSError as error:
-                message = f"cannot listen on {self._address}: {error.strerror}"
-                raise ConfigurationError(message) from error
-            yield
-        finally:
-            await runner.cleanup()
+        return listening(runner, self._address, greeting)
 
     def comes_from(self, request: web.BaseRequest, names: Collection[str]) -> bool:
         """Whether the client showed a trusted certificate with one of these names, if any."""

@@ -47,7 +47,7 @@ class Served:
             return web.json_response({})
         found = self._objects.get(request.path.split("/")[-2])
         if request.method == "PATCH":
-            found["spec"] |= (await request.json())["spec"]
+            found["spec"]["caBundle"] = (await request.json())[-1]["value"]
         return web.json_response(found or {"kind": "Status"}, status=200 if found else 404)
 
     def tls(self, pair):
