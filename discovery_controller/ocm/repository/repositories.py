@@ -22,8 +22,8 @@ from discovery_controller.ocm.repository.parsing import Parser
 from discovery_controller.ocm.repository.source import RepositoryReader, Shared
 from discovery_controller.ocm.repository_spec import CtfSpec, OciSpec, RepositorySpec
 from discovery_controller.ocm.storage.local.store import LocalStore
-from discovery_controller.ocm.storage.metrics import AccessMetrics, StateCollector
 from discovery_controller.ocm.storage.oci.egress_policy import Guard
+from discovery_controller.ocm.storage.oci.metrics import AccessMetrics, StateCollector
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace
 from discovery_controller.ocm.storage.oci.tls import TrustStore
 from discovery_controller.ocm.storage.store import ArtifactStore

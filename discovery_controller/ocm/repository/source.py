@@ -20,7 +20,7 @@ from discovery_controller.ocm.repository.errors import NotFoundError, Repository
 from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_layer_size
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 from discovery_controller.ocm.storage import layout
-from discovery_controller.ocm.storage.metrics import AccessMetrics
+from discovery_controller.ocm.storage.oci.metrics import AccessMetrics
 from discovery_controller.ocm.storage.store import AbsentError, ArtifactStore, ReadError, Requester
 
 _BULK_BYTES = MIB

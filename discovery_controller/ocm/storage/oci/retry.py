@@ -13,8 +13,8 @@ from email.utils import parsedate_to_datetime
 
 from discovery_controller.concurrency.backoff import exponential_backoff
 from discovery_controller.ocm.config import HttpSettings
-from discovery_controller.ocm.storage.metrics import AccessMetrics
 from discovery_controller.ocm.storage.oci.auth import Authenticator
+from discovery_controller.ocm.storage.oci.metrics import AccessMetrics
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace, PreemptedError
 from discovery_controller.ocm.storage.oci.redirects import RedirectFollower, status_text
 from discovery_controller.ocm.storage.oci.transport import (

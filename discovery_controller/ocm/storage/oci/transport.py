@@ -18,9 +18,9 @@ from yarl import URL
 
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.ocm.config import HttpSettings
-from discovery_controller.ocm.storage.metrics import AccessMetrics, code_label
 from discovery_controller.ocm.storage.oci.dns import GuardedResolver
 from discovery_controller.ocm.storage.oci.egress_policy import Guard, RefusedError, literal_address
+from discovery_controller.ocm.storage.oci.metrics import AccessMetrics, code_label
 from discovery_controller.ocm.storage.oci.tls import TrustStore
 from discovery_controller.ocm.storage.store import ReadError
 
