@@ -1,77 +1,115 @@
-"""Turns references into graphs, with the user's own configuration and one shared cache."""
+"""Turns references into graphs, with the user's own configuration and one shared cache.
+
+The pipeline is imported only where it is used: with its models and CEL, it takes longer to import
+than a small graph takes to read.
+"""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from discovery_controller.api import Query
 from discovery_controller.cli.options import ReadOptions
 from discovery_controller.cli.terminal import Failure, InputError, progress_bar
 from discovery_controller.ocm.config import OcmConfig, load_user_config
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.graph.model import Graph
+from discovery_controller.ocm.graph.walk import Walker, WalkError, WalkRequest
 from discovery_controller.ocm.reference import ComponentReference, parse_reference
 from discovery_controller.ocm.repository import (
     AccessOptions,
     NotFoundError,
+    OcmCatalog,
     Repositories,
     RepositoryError,
 )
-from discovery_controller.ocm.repository_spec import CtfSpec
-from discovery_controller.pipeline import (
-    ComponentId,
-    Graph,
-    Pipeline,
-    PipelineLoadError,
-    Request,
-    ResolutionError,
-    StageError,
-    load_pipeline,
-)
+from discovery_controller.ocm.repository_spec import CtfSpec, RepositorySpec
+
+if TYPE_CHECKING:
+    from discovery_controller.api import Query
+    from discovery_controller.pipeline import Pipeline, Request
+
+T = TypeVar("T")
 
 # A command has no work queue to retry from, so it waits for a registry's Retry-After itself.
 _LONGEST_WAIT = timedelta(minutes=2)
 _MOST_VERSIONS = 10
 
 
-@dataclass(frozen=True, slots=True)
 class Session:
-    pipeline: Pipeline
-    _repositories: Repositories
-    _config: OcmConfig
-    _started: float
+    def __init__(
+        self, repositories: Repositories, config: OcmConfig, pipeline: "Pipeline | None"
+    ) -> None:
+        self.config = config
+        self._repositories = repositories
+        self._pipeline = pipeline
+        self._walker = Walker()
+        self._started = time.monotonic()
 
-    @asynccontextmanager
-    async def request(self, reference: ComponentReference, query: Query) -> AsyncIterator[Request]:
-        """Find the root, and show a progress bar while the pipeline works on the request."""
-        with progress_bar(f"Fetching {reference.component}") as on_progress:
-            yield replace(await self._find_root(reference, query), on_progress=on_progress)
+    def catalog(self, repository: RepositorySpec) -> OcmCatalog:
+        return self._repositories.open(repository, self.config)
 
     async def graph(self, reference: ComponentReference) -> Graph:
-        async with self.request(reference, Query()) as request:
-            return await self.pipeline.resolve(request)
+        """Fetches the whole graph, with the resolver of `--pipeline` if there is one."""
+        if self._pipeline is None:
+            async with self._walk_request(reference) as walk:
+                return await self._walker.walk(walk)
 
-    async def _find_root(self, reference: ComponentReference, query: Query) -> Request:
+        from discovery_controller.api import Query
+        from discovery_controller.pipeline import StageError
+
+        try:
+            async with self.request(reference, Query()) as request:
+                return await self._pipeline.resolve(request)
+        except StageError as error:
+            raise WalkError(error.message) from None
+
+    @asynccontextmanager
+    async def request(
+        self, reference: ComponentReference, query: "Query"
+    ) -> AsyncIterator["Request"]:
+        """Finds the root, and shows a progress bar while the pipeline works on the request."""
+        from discovery_controller.pipeline import Request, ResolutionError
+
+        try:
+            async with self._walk_request(reference) as walk:
+                yield Request(
+                    query=query,
+                    catalog=walk.catalog,
+                    root=walk.root,
+                    not_before=walk.not_before,
+                    on_progress=walk.on_progress,
+                )
+        except WalkError as error:
+            raise ResolutionError(str(error)) from None
+
+    @asynccontextmanager
+    async def _walk_request(self, reference: ComponentReference) -> AsyncIterator[WalkRequest]:
+        with progress_bar(f"Fetching {reference.component}") as on_progress:
+            yield replace(await self._find_root(reference), on_progress=on_progress)
+
+    async def _find_root(self, reference: ComponentReference) -> WalkRequest:
         """Resolvers apply to the root, and the repository that has it becomes the base."""
         repository, name, version = reference
         wanted = f"{name}:{version}" if version else name
         try:
-            catalog = self._repositories.open(repository, self._config)
+            catalog = self.catalog(repository)
             version = version or await catalog.newest(name, None)
             if version is None:
-                raise ResolutionError(f"cannot resolve {name}: {repository} has no version of it")
+                raise OcmError(f"{repository} has no version of it")
             root = ComponentId(name, version)
             fetched = await catalog.fetch(root, not_before=self._started)
-            catalog = self._repositories.open(fetched.repository, self._config)
+            return WalkRequest(self.catalog(fetched.repository), root, self._started)
         except OcmError as error:
             if _is_unreadable_file(error):
                 raise InputError(str(error)) from None
             others = await self._other_versions(reference, error)
-            raise ResolutionError(f"cannot resolve {wanted}: {error}{others}") from None
-        return Request(query=query, catalog=catalog, root=root, not_before=self._started)
+            raise WalkError(f"cannot resolve {wanted}: {error}{others}") from None
 
     async def _other_versions(self, reference: ComponentReference, error: OcmError) -> str:
         """Lists the versions that a file has. A registry would need a request for each tag."""
@@ -92,22 +130,43 @@ def _is_unreadable_file(error: OcmError) -> bool:
     return isinstance(error.repository, CtfSpec)
 
 
-@asynccontextmanager
-async def open_session(options: ReadOptions) -> AsyncIterator[Session]:
-    async with AsyncExitStack() as stack:
-        try:
-            pipeline = load_pipeline(options.pipeline)
-            config = load_user_config(options.config)
-            access = AccessOptions(
-                concurrency=options.registry_concurrency,
-                ca_file=options.registry_ca_file,
-                allow_local_paths=True,
-                longest_wait=_LONGEST_WAIT,
-            )
-            repositories = await stack.enter_async_context(Repositories(access, None))
-        except (PipelineLoadError, OcmError) as error:
-            raise InputError(str(error)) from None
-        yield Session(pipeline, repositories, config, time.monotonic())
+def pipeline_of(options: ReadOptions) -> "Pipeline":
+    from discovery_controller.pipeline import PipelineLoadError, load_pipeline
+
+    try:
+        return load_pipeline(options.pipeline)
+    except PipelineLoadError as error:
+        raise InputError(str(error)) from None
+
+
+def in_session(
+    options: ReadOptions,
+    work: Callable[[Session], Awaitable[T]],
+    pipeline: "Pipeline | None" = None,
+) -> T:
+    """Runs `work` on an event loop. An `OcmError` from it ends the command with exit code 1."""
+    if pipeline is None and options.pipeline:
+        pipeline = pipeline_of(options)
+    access = AccessOptions(
+        concurrency=options.registry_concurrency,
+        ca_file=options.registry_ca_file,
+        allow_local_paths=True,
+        longest_wait=_LONGEST_WAIT,
+    )
+
+    async def run() -> T:
+        async with AsyncExitStack() as stack:
+            try:
+                config = load_user_config(options.config)
+                repositories = await stack.enter_async_context(Repositories(access, None))
+            except OcmError as error:
+                raise InputError(str(error)) from None
+            return await work(Session(repositories, config, pipeline))
+
+    try:
+        return asyncio.run(run())
+    except OcmError as error:
+        raise Failure(str(error)) from None
 
 
 def parse_references(texts: Sequence[str]) -> list[ComponentReference]:
@@ -130,11 +189,7 @@ def load_graphs(texts: Sequence[str], options: ReadOptions) -> list[Graph]:
     """The whole graph below each reference."""
     references = parse_references(texts)
 
-    async def load() -> list[Graph]:
-        async with open_session(options) as session:
-            return [await session.graph(reference) for reference in references]
+    async def load(session: Session) -> list[Graph]:
+        return [await session.graph(reference) for reference in references]
 
-    try:
-        return asyncio.run(load())
-    except StageError as error:
-        raise Failure(error.message) from None
+    return in_session(options, load)

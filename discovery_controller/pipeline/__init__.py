@@ -2,6 +2,7 @@
 
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
 from discovery_controller.ocm.graph.model import Graph
+from discovery_controller.ocm.graph.walk import Catalog
 from discovery_controller.ocm.repository import Fetched
 from discovery_controller.pipeline.errors import (
     ExtractError,
@@ -24,7 +25,6 @@ from discovery_controller.pipeline.results import (
 )
 from discovery_controller.pipeline.scheduler import Work
 from discovery_controller.pipeline.stages import (
-    Catalog,
     Extractor,
     Request,
     Resolver,

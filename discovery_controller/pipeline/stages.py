@@ -5,49 +5,16 @@ To change a stage, wrap the default one and delegate the rest to it. A stage fai
 worker threads and may be restarted, so they must be pure and do no I/O.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from discovery_controller.api import Query
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.ocm.repository import Fetched
-from discovery_controller.ocm.repository_spec import RepositorySpec
+from discovery_controller.ocm.graph.walk import Catalog
 from discovery_controller.pipeline.results import Outcome, Payload, PayloadLimit, Selection
 from discovery_controller.pipeline.scheduler import Work
-
-
-class Catalog(Protocol):
-    """Where descriptors come from: a base repository with its resolvers and credentials."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes with the repository and the resolver rules, never with credentials."""
-
-    def repositories_for(
-        self, id: ComponentId, /, *, from_base: bool = False
-    ) -> Sequence[RepositorySpec]:
-        """The repositories that `fetch` would try."""
-
-    def cached(
-        self, id: ComponentId, /, *, not_before: float, from_base: bool = False
-    ) -> Fetched | None:
-        """What `fetch` would give, if that takes no request."""
-
-    async def fetch(
-        self,
-        id: ComponentId,
-        /,
-        *,
-        not_before: float,
-        from_base: bool = False,
-        admit: Callable[[int], None] | None = None,
-    ) -> Fetched:
-        """One component version. With `from_base`, resolvers are not consulted.
-
-        Before a download, `admit` is told its size in bytes, and may raise to prevent it.
-        """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -130,6 +130,30 @@ print(*sorted(packages - set(sys.stdlib_module_names)), "asyncio" in packages, f
     assert loaded == b"click discovery_controller False\n"
 
 
+@pytest.mark.parametrize("in_registry", [False, True])
+def test_tree_why_and_diff_import_nothing_that_only_queries_need(start, tmp_path, in_registry):
+    script = """
+import sys
+from discovery_controller.cli import main
+ref = sys.argv[1]
+for command in (["tree", ref], ["why", ref, "leaf"], ["diff", ref, ref]):
+    assert not main([*command, "-o", "json"], standalone_mode=False)
+print(*sys.modules, file=sys.stderr)
+"""
+    with ScriptedRegistry() as registry:
+        registry.add(*fan(2))
+        ref = f"{registry.url}//acme.org/root" if in_registry else store(tmp_path, fan(2))
+        printed, loaded = start(sys.executable, "-c", script, ref).communicate()
+
+    assert b"acme.org/leaf-1" in printed
+    modules = set(loaded.decode().split())
+    assert "discovery_controller.ocm.graph.walk" in modules
+    ours = {f"discovery_controller.{name}" for name in ("api", "cel", "pipeline", "runtime")}
+    libraries = {"cryptography", "cyclonedx", "lark", "prometheus_client", "pydantic", "rich"}
+    assert not modules & (ours | libraries)
+    assert ("aiohttp" in modules) == in_registry
+
+
 def test_version(start):
     assert version("discovery-controller").encode() in start(PROGRAM, "--version").communicate()[0]
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from discovery_controller.cli.terminal import Paint
+from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.graph.diff import Difference, Kind, compare
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.resources import ResourceFacts
-from discovery_controller.pipeline import ComponentId, Graph
 
 _SIGNS: dict[Kind, tuple[str, str]] = {
     "added": ("+", "green"),

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from discovery_controller.cli.terminal import Paint, count
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
-from discovery_controller.pipeline import ComponentId, Graph
 
 
 class TreeView:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from discovery_controller.cli.terminal import Paint, count
+from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.paths import MAX_COUNT, Paths
 from discovery_controller.ocm.graph.resources import ResourceFacts, digest_of, resources_of
-from discovery_controller.pipeline import ComponentId, Graph
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """Runs one query on each root, and says what a Discovery's status would hold."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,11 +8,11 @@ from typing import Literal
 
 from discovery_controller.api import ComponentDigest, Query
 from discovery_controller.cli.options import ReadOptions
-from discovery_controller.cli.session import Session, open_session, parse_references
+from discovery_controller.cli.session import Session, in_session, parse_references, pipeline_of
 from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.reference import ComponentReference
 from discovery_controller.ocm.signing.digest import descriptor_digest
-from discovery_controller.pipeline import Graph, Outcome, StageError
+from discovery_controller.pipeline import Graph, Outcome, Pipeline, StageError
 from discovery_controller.runtime.objects.resource import Condition
 
 _GENERATION = 1
@@ -29,12 +28,12 @@ class Answer:
 
 def answer(refs: Sequence[str], query: Query, options: ReadOptions) -> list[Answer]:
     references = list(dict.fromkeys(parse_references(refs)))
+    pipeline = pipeline_of(options)
 
-    async def ask_all() -> list[Answer]:
-        async with open_session(options) as session:
-            return [await _ask(session, reference, query) for reference in references]
+    async def ask_all(session: Session) -> list[Answer]:
+        return [await _ask(session, pipeline, reference, query) for reference in references]
 
-    answers = asyncio.run(ask_all())
+    answers = in_session(options, ask_all, pipeline)
     uses = Counter(each.root for each in answers)
     return [
         replace(each, root=f"{reference.repository}//{each.root}") if uses[each.root] > 1 else each
@@ -42,13 +41,15 @@ def answer(refs: Sequence[str], query: Query, options: ReadOptions) -> list[Answ
     ]
 
 
-async def _ask(session: Session, reference: ComponentReference, query: Query) -> Answer:
+async def _ask(
+    session: Session, pipeline: Pipeline, reference: ComponentReference, query: Query
+) -> Answer:
     root = ":".join(filter(None, (reference.component, reference.version)))
     try:
-        await session.pipeline.check(query)
+        await pipeline.check(query)
         async with session.request(reference, query) as request:
             root = str(request.root)
-            outcome = await session.pipeline.run(request, checked=True)
+            outcome = await pipeline.run(request, checked=True)
         return Answer(root, outcome, outcome.graph)
     except StageError as error:
         return Answer(root, error)

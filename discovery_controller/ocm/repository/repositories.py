@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakValueDictionary
 
-from prometheus_client import CollectorRegistry
 from yarl import URL
 
 from discovery_controller.concurrency.lru import LruCache
@@ -30,6 +29,8 @@ from discovery_controller.ocm.storage.store import ArtifactStore
 from discovery_controller.proxy import proxy_for
 
 if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry
+
     from discovery_controller.ocm.storage.oci.transport import RegistryTransport
 
 # A reader remembers how its registry authenticates, or its archive's index. There is room for
@@ -69,7 +70,7 @@ class Repositories:
     """Use as `async with`, which checks the CA file and, on leaving, ends all fetches."""
 
     def __init__(
-        self, options: AccessOptions | None = None, metrics: CollectorRegistry | None = None
+        self, options: AccessOptions | None = None, metrics: "CollectorRegistry | None" = None
     ) -> None:
         self._options = options or AccessOptions()
         flights = SingleFlight()

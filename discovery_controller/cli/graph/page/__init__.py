@@ -13,10 +13,10 @@ from typing import Any
 
 import orjson
 
-from discovery_controller.ocm.descriptor.model import labels_of
+from discovery_controller.ocm.descriptor.model import ComponentId, labels_of
 from discovery_controller.ocm.descriptor.v2 import decode_provider
+from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.resources import resources_of
-from discovery_controller.pipeline import ComponentId, Graph
 
 _SCRIPTS = ("model.js", "camera.js", "drawing.js", "panels.js", "main.js")
 _LONGEST_LABEL = 500

@@ -4,14 +4,13 @@ Tenants choose hosts and components, so neither is ever a label.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
-
-from prometheus_client import CollectorRegistry, Counter, Histogram
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from typing import TYPE_CHECKING, Any, Self
 
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.ocm.storage.oci.rate_limit import HostPace
+
+if TYPE_CHECKING:
+    from prometheus_client import CollectorRegistry, Metric
 
 _REGISTRY = "discovery_controller_registry"
 _CACHE = "discovery_controller_descriptor_cache"
@@ -24,8 +23,23 @@ def code_label(status: int) -> str:
     return str(status) if status in _EXACT_CODES else f"{min(max(status // 100, 1), 5)}xx"
 
 
+class _Discarded:
+    """Replaces a metric that nothing collects, so that commands need not import Prometheus."""
+
+    def __init__(self, *_: object, **__: object) -> None: ...
+    def inc(self, amount: float = 1) -> None: ...
+    def observe(self, amount: float) -> None: ...
+    def labels(self, *_: str) -> Self:
+        return self
+
+
 class AccessMetrics:
-    def __init__(self, registry: CollectorRegistry | None) -> None:
+    def __init__(self, registry: "CollectorRegistry | None") -> None:
+        if TYPE_CHECKING or registry is not None:
+            from prometheus_client import Counter, Histogram
+        else:
+            Counter = Histogram = _Discarded
+
         self.requests = Counter(
             f"{_REGISTRY}_requests",
             "HTTP requests to registries and their token services.",
@@ -67,14 +81,16 @@ class AccessMetrics:
         self.requests.labels("manifest", "200")
 
 
-class StateCollector(Collector):
+class StateCollector:
     """Reads the cache and the hosts when scraped, which keeps gauges off the request path."""
 
     def __init__(self, cache: LruCache[Any], hosts: Callable[[], Iterable[HostPace]]) -> None:
         self._cache = cache
         self._hosts = hosts
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
         cache, hosts = self._cache, list(self._hosts())
         yield GaugeMetricFamily(f"{_CACHE}_bytes", "Memory that the cache holds.", cache.used)
         yield GaugeMetricFamily(f"{_CACHE}_limit_bytes", "The bound on that memory.", cache.limit)
