@@ -19,14 +19,13 @@ from discovery_controller.runtime import (
     TerminalError,
     changed,
     generation_changed,
+    run_once,
 )
-from discovery_controller.runtime.controller.run_once import run_once
 from discovery_controller.runtime.objects.labels import LabelSelector
 from discovery_controller.services import Services
+from reconcilers.conventions import BACKOFF
 from reconcilers.discovery.refreshes import Refreshes
-from reconcilers.reporting import BACKOFF, Outcomes
 
-_NAME = "refresh"
 _NOT_FOUND = "DiscoveryNotFound"
 
 
@@ -43,22 +42,18 @@ _PENDING_BY_DISCOVERY = Index(
 class _Refresher:
     refreshes: Refreshes
     shard: LabelSelector
-    outcomes: Outcomes
 
     async def refresh(
         self, request: RefreshRequest, ctx: Context[RefreshRequestStatus]
     ) -> Result | None:
         answer = self.refreshes.answer_to(request.key, request.metadata.uid)
-        if answer is None:
-            try:
-                return await self._ask(request, ctx)
-            except TerminalError as error:
-                self.refreshes.withdraw(request.key)
-                answer = error
-        self.outcomes.count(_NAME, answer.reason)
         if isinstance(answer, TerminalError):
             raise answer
-        return answer
+        try:
+            return answer or await self._ask(request, ctx)
+        except TerminalError:
+            self.refreshes.withdraw(request.key)
+            raise
 
     async def _ask(
         self, request: RefreshRequest, ctx: Context[RefreshRequestStatus]
@@ -87,9 +82,7 @@ def _placement(discovery: CachedDiscovery) -> object:
 
 def setup(manager: Manager) -> None:
     refreshes = Refreshes.of(manager)
-    outcomes = Outcomes.of(manager)
-    outcomes.expect(_NAME, "Refreshed", "Unchanged", _NOT_FOUND)
-    refresher = _Refresher(refreshes, LabelSelector(manager.label_selector), outcomes)
+    refresher = _Refresher(refreshes, LabelSelector(manager.label_selector))
 
     async def require_discovery_controller() -> None:
         # Checked at start, as the other may be set up after this one.
@@ -98,7 +91,7 @@ def setup(manager: Manager) -> None:
 
     manager.add_service(require_discovery_controller)
     builder = (
-        Controller.for_(RefreshRequest, when=generation_changed, name=_NAME, sharded=False)
+        Controller.for_(RefreshRequest, when=generation_changed, name="refresh", sharded=False)
         .watches(
             CachedDiscovery,
             enqueue=_PENDING_BY_DISCOVERY,
@@ -107,6 +100,7 @@ def setup(manager: Manager) -> None:
         )
         .triggered_by(refreshes.wake_request)
         .on_gone(refreshes.withdraw)
+        .reasons("Refreshed", "Unchanged", _NOT_FOUND)
     )
     workers = manager.require(Services).settings.workers
     manager.add(run_once(builder, refresher.refresh, workers=workers, backoff=BACKOFF))

@@ -1,6 +1,7 @@
 """Repository: checks that the repository answers, and stays while a Component names it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from discovery_controller.api import Component, Repository, RepositoryStatus
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
@@ -14,42 +15,38 @@ from discovery_controller.runtime import (
     generation_changed,
 )
 from discovery_controller.services import Services
-from reconcilers.failures import registry_failure
-from reconcilers.referrers import REPOSITORY_REFERRERS, only_terminating, still_in_use, users_of
-from reconcilers.reporting import BACKOFF, RELEASED, SUSPENDED, Reporter, next_poll
-from reconcilers.superseding import SlowRuns
+from reconcilers.conventions import (
+    BACKOFF,
+    COMMON_REASONS,
+    next_poll,
+    record_events,
+    registry_failure,
+    report_ready,
+)
+from reconcilers.protection import REPOSITORY_REFERRERS, only_terminating, release
 
 FINALIZER = "finalizers.ocm.software/repository"
 
 
 @dataclass(frozen=True, slots=True)
-class _Reconciler:
+class RepositoryReconciler:
     catalogs: Catalogs
-    slow: SlowRuns
 
     async def reconcile(self, repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
-        if repository.spec.suspend:
-            return SUSPENDED
-        return await self.slow.run(repository, ctx, lambda: self._check(repository, ctx))
-
-    async def _check(self, repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
         spec, namespace = repository.spec, repository.key.namespace
-        entries = await self.catalogs.effective_config(ctx.client, repository, None)
-        ctx.status.effective_ocm_config = entries or None
-        catalog = await self.catalogs.open(ctx.client, spec.repository_spec, entries, namespace)
-        try:
-            await catalog.check_health()
-        except OcmError as error:
-            raise registry_failure("GetRepositoryFailed", "health check", error) from error
+        if spec.suspend:
+            return Result.skipped("Suspended")
+        async with ctx.waiting(cancel_on_change=True):
+            entries = await self.catalogs.effective_config(ctx.client, repository, None)
+            ctx.status.effective_ocm_config = entries or None
+            catalog = await self.catalogs.open(ctx.client, spec.repository_spec, entries, namespace)
+            try:
+                await catalog.check_health()
+            except OcmError as error:
+                raise registry_failure("GetRepositoryFailed", "health check", error) from error
         return Result.done(
             message="Successfully reconciled OCM repository", requeue_after=next_poll(spec.interval)
         )
-
-
-async def _release(repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
-    if users := await users_of(ctx.client, repository.key, REPOSITORY_REFERRERS):
-        raise still_in_use(repository, users)
-    return RELEASED
 
 
 def _repository_of(component: Component) -> list[Key]:
@@ -57,23 +54,18 @@ def _repository_of(component: Component) -> list[Key]:
 
 
 def setup(manager: Manager) -> None:
-    reconciler = _Reconciler(Catalogs.of(manager), SlowRuns())
-    reporter = Reporter(
-        manager, "repository", "GetConfigurationFailed", "GetRepositoryFailed", "DeletionFailed"
-    )
+    reconciler = RepositoryReconciler(Catalogs.of(manager))
+    workers = manager.require(Services).settings.workers
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
-        Controller.for_(Repository, when=reconciler.slow.on_edit)
+        Controller.for_(Repository, when=generation_changed)
         .watches(
             Component,
             enqueue=only_terminating(manager, Repository, _repository_of),
             when=generation_changed,
         )
-        .finalize(FINALIZER, reporter.around(_release))
-        .build(
-            reporter.around(reconciler.reconcile),
-            workers=manager.require(Services).settings.workers,
-            backoff=BACKOFF,
-            report=None,
-        )
+        .finalize(FINALIZER, partial(release, referrers=REPOSITORY_REFERRERS))
+        .on_outcome(record_events)
+        .reasons(*COMMON_REASONS, "DeletionFailed")
+        .build(reconciler.reconcile, workers=workers, backoff=BACKOFF, report=report_ready)
     )

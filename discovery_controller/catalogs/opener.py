@@ -102,7 +102,7 @@ class Catalogs:
 
         async def recheck(graph: Graph) -> float | None:
             differs = any(seen is not None and seen != graph.hash for seen in graph_hashes)
-            stale = differs or await self.cached_root_differs(catalog, resolved)
+            stale = differs or await self._cached_root_differs(catalog, resolved)
             return after_push() if stale else None
 
         return Request(
@@ -127,7 +127,7 @@ class Catalogs:
 
         return self._digests.get(key) or await self._digesting.share((namespace, key), compute)
 
-    async def cached_root_differs(self, catalog: OcmCatalog, resolved: ResolvedComponent) -> bool:
+    async def _cached_root_differs(self, catalog: OcmCatalog, resolved: ResolvedComponent) -> bool:
         """Whether the root that a walk just cached has another digest than the Component reports.
 
         The Component may have seen a newer push, with other credentials or in another process. If

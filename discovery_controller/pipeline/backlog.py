@@ -10,8 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
-from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.pipeline import Pipeline
 from discovery_controller.pipeline.results import Outcome
 from discovery_controller.pipeline.stages import Request, Throttle
 
@@ -26,15 +24,6 @@ class Backlog:
     def __init__(self) -> None:
         self._places = FairSemaphore(PLACES, per_tenant=PLACES_PER_TENANT)
         self._holders: set[tuple[str, str]] = set()
-
-    async def run_on(
-        self,
-        pipeline: Pipeline,
-        graph: Graph,
-        request: Request,
-        is_stored: Callable[[Outcome], bool],
-    ) -> Outcome:
-        return await pipeline.run_on(graph, request, throttle=self.throttle(is_stored))
 
     def throttle(self, is_stored: Callable[[Outcome], bool]) -> Throttle:
         """For one `Pipeline.run`. However the run ends, call `release` once its result is gone."""

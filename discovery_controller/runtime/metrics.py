@@ -93,6 +93,12 @@ class Metrics:
         self.watches_down = gauge(
             f"{prefix}watches_down", "Informers whose last list or watch failed.", "resource"
         )
+        self.outcomes = counter(
+            f"{prefix}outcomes_total",
+            "Reconciles by their reason.",
+            by,
+            "reason",
+        )
         self.dropped_events = counter(f"{prefix}events_dropped_total", "Events never sent.")
         self._tasks = gauge(f"{prefix}asyncio_tasks", "Tasks on the event loop.")
         self._lag = histogram(

@@ -4,7 +4,7 @@ import pytest
 
 from discovery_controller.api import Discovery
 from discovery_controller.runtime import Forbidden, Key, ResourceType
-from reconcilers.referrers import Referrer
+from reconcilers.protection import Referrer
 
 
 async def test_a_selectable_field_and_a_scan_find_the_same_referrers(tenant, neighbour, client):

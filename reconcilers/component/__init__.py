@@ -1,36 +1,29 @@
 """Component: follows the newest fitting version, and stays while anything names it."""
 
-from discovery_controller.api import Component, ComponentStatus, Repository
+from functools import partial
+
+from discovery_controller.api import Component, Repository
 from discovery_controller.api.cached import WITHOUT_PAYLOAD, CachedDiscovery
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
 from discovery_controller.runtime import (
-    Context,
     Controller,
     Index,
     Key,
     Manager,
-    Result,
     any_of,
     changed,
     generation_changed,
 )
 from discovery_controller.services import Services
 from reconcilers.component.reconciler import REASONS, ComponentReconciler
-from reconcilers.referrers import COMPONENT_REFERRERS, only_terminating, still_in_use, users_of
-from reconcilers.reporting import BACKOFF, RELEASED, Reporter
-from reconcilers.superseding import SlowRuns
+from reconcilers.conventions import BACKOFF, COMMON_REASONS, record_events, report_ready
+from reconcilers.protection import COMPONENT_REFERRERS, only_terminating, release
 
 FINALIZER = "finalizers.ocm.software/component"
 
 _BY_REPOSITORY = Index(
     Component, lambda component: [component.key.sibling(component.spec.repository_ref.name)]
 )
-
-
-async def _release(component: Component, ctx: Context[ComponentStatus]) -> Result:
-    if users := await users_of(ctx.client, component.key, COMPONENT_REFERRERS):
-        raise still_in_use(component, users)
-    return RELEASED
 
 
 def _component_of(discovery: CachedDiscovery) -> list[Key]:
@@ -41,33 +34,29 @@ def _address(repository: Repository) -> object:
     return repository.spec.repository_spec
 
 
-def _holds_on_deletion(component: Component) -> list[str] | None:
-    """The in-use finalizer going tells us that a referrer of a kind we do not watch has gone."""
+def _finalizers_on_deletion(component: Component) -> list[str] | None:
+    """When the in-use finalizer goes, a referrer of a kind that we do not watch has gone."""
     return component.metadata.finalizers if component.terminating else None
 
 
 def setup(manager: Manager) -> None:
-    reconciler = ComponentReconciler(Catalogs.of(manager), SlowRuns())
-    reporter = Reporter(manager, "component", *REASONS, "DeletionFailed")
+    reconciler = ComponentReconciler(Catalogs.of(manager))
+    workers = manager.require(Services).settings.workers
     manager.needs(
         *INHERITANCE_PERMISSIONS, *(referrer.permission for referrer in COMPONENT_REFERRERS)
     )
-    when = any_of(reconciler.slow.on_edit, changed(_holds_on_deletion))
-    any_event = any_of(reconciler.slow.on_move(_address), lambda change: True)
+    when = any_of(generation_changed, changed(_finalizers_on_deletion))
     manager.add(
         Controller.for_(Component, when=when)
-        .watches(Repository, enqueue=_BY_REPOSITORY, when=any_event)
+        .watches(Repository, enqueue=_BY_REPOSITORY, cancel_when=changed(_address))
         .watches(
             CachedDiscovery,
             enqueue=only_terminating(manager, Component, _component_of),
             when=generation_changed,
             projection=WITHOUT_PAYLOAD,
         )
-        .finalize(FINALIZER, reporter.around(_release))
-        .build(
-            reporter.around(reconciler.reconcile),
-            workers=manager.require(Services).settings.workers,
-            backoff=BACKOFF,
-            report=None,
-        )
+        .finalize(FINALIZER, partial(release, referrers=COMPONENT_REFERRERS))
+        .on_outcome(record_events)
+        .reasons(*COMMON_REASONS, *REASONS)
+        .build(reconciler.reconcile, workers=workers, backoff=BACKOFF, report=report_ready)
     )

@@ -28,32 +28,22 @@ from discovery_controller.runtime import (
 from reconcilers.component import versions
 from reconcilers.component.keys import FETCH_FAILED, PublicKey, public_keys
 from reconcilers.component.versions import CHECK_FAILED
-from reconcilers.failures import registry_failure
-from reconcilers.reporting import SUSPENDED, next_poll
-from reconcilers.superseding import SlowRuns
+from reconcilers.conventions import next_poll, registry_failure
 
-REASONS = (
-    "GetResourceFailed",
-    "GetConfigurationFailed",
-    "GetRepositoryFailed",
-    CHECK_FAILED,
-    FETCH_FAILED,
-)
+REASONS = ("GetResourceFailed", CHECK_FAILED, FETCH_FAILED, "DeletionFailed")
 
 
 @dataclass(frozen=True, slots=True)
 class ComponentReconciler:
     catalogs: Catalogs
-    slow: SlowRuns
 
     async def reconcile(self, component: Component, ctx: Context[ComponentStatus]) -> Result:
         if component.spec.suspend:
-            return SUSPENDED
+            return Result.skipped("Suspended")
         key = component.key.sibling(component.spec.repository_ref.name)
         repository = _ready_repository(ctx.cache, key)
-        return await self.slow.run(
-            component, ctx, lambda: self._follow(component, repository, ctx), parent=key
-        )
+        async with ctx.waiting(cancel_on_change=True):
+            return await self._follow(component, repository, ctx)
 
     async def _follow(
         self, component: Component, repository: Repository, ctx: Context[ComponentStatus]

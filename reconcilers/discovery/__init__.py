@@ -5,19 +5,17 @@ from discovery_controller.api.cached import (
     DISCOVERIES_BY_COMPONENT,
     WITHOUT_PAYLOAD,
     CachedDiscovery,
-    CachedDiscoveryStatus,
 )
 from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
 from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.cel.parser import load_grammar
 from discovery_controller.pipeline.backlog import Backlog
-from discovery_controller.runtime import Context, Controller, Manager, Result, any_of, changed
+from discovery_controller.runtime import Controller, Manager, changed, generation_changed
 from discovery_controller.services import Services
+from reconcilers.conventions import BACKOFF, COMMON_REASONS, record_events, report_ready_or_stalled
 from reconcilers.discovery.reconciler import REASONS, DiscoveryReconciler
 from reconcilers.discovery.refreshes import Refreshes
-from reconcilers.in_use import protect_components
-from reconcilers.reporting import BACKOFF, Reporter
-from reconcilers.superseding import SlowRuns
+from reconcilers.protection import protect_components
 
 
 def _address(component: Component) -> object:
@@ -25,32 +23,34 @@ def _address(component: Component) -> object:
 
 
 def setup(manager: Manager) -> None:
-    # Left to the first query, this would starve the event loop just as a new leader is busiest.
+    # Loading the grammar at the first query would stall the event loop of a busy new leader.
     load_grammar()
     services = manager.require(Services)
     refreshes = Refreshes.of(manager)
     refreshes.served = True
     freshness = Freshness(services.settings.resolver_cache_ttl)
     reconciler = DiscoveryReconciler(
-        Catalogs.of(manager), services.pipeline, freshness, refreshes, SlowRuns(), Backlog()
+        Catalogs.of(manager), services.pipeline, freshness, refreshes, Backlog()
     )
-    reporter = Reporter(manager, "discovery", *REASONS, stalls=True)
-    reconcile_and_store = refreshes.answering(reporter.around(reconciler.reconcile))
-
-    async def reconcile(discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]) -> Result:
-        try:
-            return await reconcile_and_store(discovery, ctx)
-        finally:
-            reconciler.backlog.release(*discovery.key)
-
-    component_changed = any_of(reconciler.slow.on_move(_address), changed(what_readers_see))
-
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
-        Controller.for_(CachedDiscovery, when=reconciler.slow.on_edit, projection=WITHOUT_PAYLOAD)
-        .watches(Component, enqueue=DISCOVERIES_BY_COMPONENT, when=component_changed)
+        Controller.for_(CachedDiscovery, when=generation_changed, projection=WITHOUT_PAYLOAD)
+        .watches(
+            Component,
+            enqueue=DISCOVERIES_BY_COMPONENT,
+            when=changed(what_readers_see),
+            cancel_when=changed(_address),
+        )
         .triggered_by(refreshes.wake_discovery)
+        .on_outcome(record_events)
+        .on_outcome(refreshes.answer)
         .on_gone(freshness.forget)
-        .build(reconcile, workers=services.settings.workers, backoff=BACKOFF, report=None)
+        .reasons(*COMMON_REASONS, *REASONS)
+        .build(
+            reconciler.reconcile,
+            workers=services.settings.workers,
+            backoff=BACKOFF,
+            report=report_ready_or_stalled,
+        )
     )
     protect_components(manager, DISCOVERIES_BY_COMPONENT, projection=WITHOUT_PAYLOAD)

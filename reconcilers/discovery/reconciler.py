@@ -1,24 +1,22 @@
 """One run of a Discovery. A failure changes the conditions, and keeps the last good result."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs import Catalogs, ResolvedComponent, resolved_component
 from discovery_controller.catalogs.freshness import Freshness
-from discovery_controller.pipeline import Outcome, Pipeline, Request, StageError
+from discovery_controller.pipeline import Outcome, Pipeline, StageError
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
 from reconcilers.discovery.payload import StatusPayloadWriter
 from reconcilers.discovery.refreshes import Refreshes
-from reconcilers.reporting import DIGEST_UNCHANGED, SUSPENDED
-from reconcilers.superseding import SlowRuns
 
 REASONS = (
-    DIGEST_UNCHANGED.reason,
+    "DigestUnchanged",
     "ResourceIsNotAvailable",
-    "GetConfigurationFailed",
-    "GetRepositoryFailed",
     "ResolutionFailed",
     "SelectorFailed",
     "ExtractFailed",
@@ -33,70 +31,55 @@ class DiscoveryReconciler:
     pipeline: Pipeline
     freshness: Freshness
     refreshes: Refreshes
-    slow: SlowRuns
     backlog: Backlog
 
     async def reconcile(
         self, discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]
     ) -> Result:
-        if discovery.spec.suspend:
-            return SUSPENDED
-        key = discovery.key.sibling(discovery.spec.component_ref.name)
-        resolved = resolved_component(ctx.cache, key)
-        try:
-            # Each step has its own bounds for each namespace, so none needs the worker's slot.
-            return await self.slow.run(
-                discovery, ctx, lambda: self._discover(discovery, resolved, ctx), parent=key
+        key, spec, status, now = discovery.key, discovery.spec, ctx.status, time.monotonic()
+        refresh_asked = self.refreshes.begin(key)
+        if spec.suspend:
+            return Result.skipped("Suspended")
+        resolved = resolved_component(ctx.cache, key.sibling(spec.component_ref.name))
+        may_skip = refresh_asked is None and _describes_digest(discovery, resolved)
+
+        # Each step has its own limits for each namespace, so none needs the worker's slot.
+        async with ctx.waiting(cancel_on_change=True), _stage_errors_reported(status):
+            # Open the Component's repository, with this Discovery's configuration.
+            config = await self.catalogs.effective_config(ctx.client, discovery, resolved.component)
+            status.effective_ocm_config = config or None
+            if not may_skip:
+                # A query that does not compile is reported first, whatever else is wrong.
+                await self.pipeline.check(spec, tenant=key.namespace)
+            catalog = await self.catalogs.open(
+                ctx.client, resolved.repository_spec, config, key.namespace
             )
-        except StageError as error:
-            ctx.status.graph_hash = error.graph_hash or ctx.status.graph_hash
-            raise _as_reconcile_error(error) from error
+            if may_skip and status.summary and status.summary.fingerprint == catalog.fingerprint:
+                return Result.skipped("DigestUnchanged")
 
-    async def _discover(
-        self,
-        discovery: CachedDiscovery,
-        resolved: ResolvedComponent,
-        ctx: Context[CachedDiscoveryStatus],
-    ) -> Result:
-        key, status, now = discovery.key, ctx.status, time.monotonic()
-        refresh_seen = self.refreshes.latest_asked(key)
-        entries = await self.catalogs.effective_config(ctx.client, discovery, resolved.component)
-        status.effective_ocm_config = entries or None
+            # Say which graph to read, and how recently its tags must have been checked.
+            request = self.catalogs.request(
+                resolved,
+                catalog,
+                spec,
+                name=key.name,
+                not_before=self.freshness.not_before(discovery, resolved, now, refresh_asked),
+                after_push=lambda: self.freshness.after_push(key, resolved, time.monotonic()),
+            )
 
-        may_skip = refresh_seen is None and _describes_digest(discovery, resolved)
-        if not may_skip:
-            # A query that cannot compile says so, whatever else is wrong.
-            await self.pipeline.check(discovery.spec, tenant=key.namespace)
-        catalog = await self.catalogs.open(
-            ctx.client, resolved.repository_spec, entries, key.namespace
-        )
-        if may_skip and status.summary and status.summary.fingerprint == catalog.fingerprint:
-            return DIGEST_UNCHANGED
-
-        request = Request(
-            query=discovery.spec,
-            catalog=catalog,
-            root=resolved.root,
-            not_before=self.freshness.not_before(discovery, resolved, now, refresh_seen),
-            tenant=key.namespace,
-            name=key.name,
-        )
-        graph = await self.pipeline.resolve(request)
-        if await self.catalogs.cached_root_differs(catalog, resolved):
-            pushed = self.freshness.after_push(key, resolved, time.monotonic())
-            if pushed > request.not_before:
-                request = replace(request, not_before=pushed)
-                graph = await self.pipeline.resolve(request)
-        writer = StatusPayloadWriter(key, ctx)
-        pipeline = self.pipeline.writing_to(writer)
-        outcome = await self.backlog.run_on(pipeline, graph, request, writer.is_stored)
+            # Resolve, select, extract, and write the payload into the status.
+            writer = StatusPayloadWriter(key, ctx)
+            ctx.defer(lambda: self.backlog.release(*key))
+            outcome = await self.pipeline.writing_to(writer).run(
+                request, checked=not may_skip, throttle=self.backlog.throttle(writer.is_stored)
+            )
         _describe(status, outcome, resolved)
         self.freshness.forget(key)
         return Result.done(message=outcome.message)
 
 
 def _describes_digest(discovery: CachedDiscovery, resolved: ResolvedComponent) -> bool:
-    """Whether the stored result is this query's, over a graph that this digest pins whole."""
+    """Whether the stored result is for this spec and digest, which pins the whole graph."""
     status = discovery.status
     return (
         resolved.digest is not None
@@ -115,7 +98,11 @@ def _describe(status: CachedDiscoveryStatus, outcome: Outcome, resolved: Resolve
     status.observed_component_digest = digest if outcome.digest_chain_whole else None
 
 
-def _as_reconcile_error(error: StageError) -> ReconcileError:
-    if not error.retry:
-        return TerminalError(error.reason, error.message)
-    return ReconcileError(error.reason, error.message, retry_after=error.retry_after)
+@asynccontextmanager
+async def _stage_errors_reported(status: CachedDiscoveryStatus) -> AsyncIterator[None]:
+    try:
+        yield
+    except StageError as error:
+        status.graph_hash = error.graph_hash or status.graph_hash
+        failure = ReconcileError if error.retry else TerminalError
+        raise failure(error.reason, error.message, retry_after=error.retry_after) from error

@@ -1,8 +1,8 @@
 """Carries RefreshRequests to the Discovery controller, and its answers back.
 
-Only that controller writes a Discovery's status, so the walk is its to do. Nothing here is
-durable: a request that has not ended asks again after a restart. No one waits on anyone, so a
-hung registry holds no request's key and delays no shutdown.
+Only that controller writes a Discovery's status, so it does the walk. Nothing here is durable: a
+request that has not ended asks again after a restart. Neither controller waits for the other, so
+a hung registry blocks no request's worker and delays no shutdown.
 """
 
 import time
@@ -10,20 +10,16 @@ from dataclasses import dataclass
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus, StoredPayload
 from discovery_controller.runtime import (
-    Conflict,
     Context,
     Key,
-    LeadershipLost,
     Manager,
-    Reconcile,
+    ReconcileError,
     Result,
     TerminalError,
     Trigger,
 )
 from discovery_controller.runtime.manager.manager import one_for
-from reconcilers.reporting import SUPERSEDED, SUSPENDED, as_failure
 
-_Reconcile = Reconcile[CachedDiscovery, CachedDiscoveryStatus]
 Answer = Result | TerminalError
 
 
@@ -33,6 +29,7 @@ class _Ask:
     discovery: Key
     first_seen: float
     payload_before: StoredPayload | None
+    begun: bool = False
     answer: Answer | None = None
 
 
@@ -50,7 +47,7 @@ class Refreshes:
         return one_for(manager, cls, cls)
 
     def ask(self, request: Key, uid: str, discovery: CachedDiscovery) -> None:
-        """Has the Discovery walk again, unless this request has asked already."""
+        """Make the Discovery walk again, unless this request has asked already."""
         known = self._by_request.get(request)
         if known is not None and known.uid == uid:
             return
@@ -67,39 +64,27 @@ class Refreshes:
         if (ask := self._by_request.pop(request, None)) is not None:
             self._take_off(request, ask)
 
-    def latest_asked(self, discovery: Key) -> float | None:
+    def begin(self, discovery: Key) -> float | None:
+        """Note that a run starts, which serves the requests so far. Return the newest's time."""
         asks = self._unanswered.get(discovery, {}).values()
+        for ask in asks:
+            ask.begun = True
         return max((ask.first_seen for ask in asks), default=None)
 
-    def answering(self, reconcile: _Reconcile) -> _Reconcile:
-        """Wraps a reconcile that stores the status, to answer the asks that came before it."""
-
-        async def answered(
-            discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]
-        ) -> Result:
-            asks = dict(self._unanswered.get(discovery.key, {}))
-            try:
-                result = await reconcile(discovery, ctx)
-            except (Conflict, LeadershipLost):
-                raise
-            except Exception as error:
-                failure = as_failure(error)
-                for request, ask in asks.items():
-                    self._answer(request, ask, TerminalError(failure.reason, failure.message))
-                raise
-            if result is SUPERSEDED:
-                return result
-            for request, ask in asks.items():
-                self._answer(request, ask, _answer_for(ask, result, ctx.status))
-            return result
-
-        return answered
-
-    def _answer(self, request: Key, ask: _Ask, answer: Answer) -> None:
-        if self._by_request.get(request) is ask:
-            ask.answer = answer
-            self._take_off(request, ask)
-            self.wake_request.fire(request)
+    def answer(
+        self,
+        discovery: CachedDiscovery,
+        ctx: Context[CachedDiscoveryStatus],
+        outcome: Result | ReconcileError,
+    ) -> None:
+        """Give a run's stored outcome to the requests that came before it began."""
+        if outcome.reason == "Superseded":
+            return
+        for request, ask in list(self._unanswered.get(discovery.key, {}).items()):
+            if ask.begun:
+                ask.answer = _answer_for(ask, outcome, ctx.status)
+                self._take_off(request, ask)
+                self.wake_request.fire(request)
 
     def _take_off(self, request: Key, ask: _Ask) -> None:
         asks = self._unanswered.get(ask.discovery, {})
@@ -108,11 +93,15 @@ class Refreshes:
             self._unanswered.pop(ask.discovery, None)
 
 
-def _answer_for(ask: _Ask, result: Result, status: CachedDiscoveryStatus) -> Answer:
-    if result is SUSPENDED:
-        return TerminalError(SUSPENDED.reason, f"Discovery {ask.discovery} is suspended")
+def _answer_for(
+    ask: _Ask, outcome: Result | ReconcileError, status: CachedDiscoveryStatus
+) -> Answer:
+    if isinstance(outcome, ReconcileError):
+        return TerminalError(outcome.reason, outcome.message)
+    if outcome.reason == "Suspended":
+        return TerminalError(outcome.reason, f"Discovery {ask.discovery} is suspended")
     if status.stored_payload == ask.payload_before:
         return Result.done(
             reason="Unchanged", message=f"the result of Discovery {ask.discovery} is the same"
         )
-    return Result.done(reason="Refreshed", message=result.message)
+    return Result.done(reason="Refreshed", message=outcome.message)

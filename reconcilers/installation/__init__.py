@@ -21,20 +21,20 @@ from discovery_controller.runtime import (
     ResourceType,
     any_of,
     changed,
+    generation_changed,
 )
 from discovery_controller.services import Services
-from reconcilers.in_use import protect_components
 from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler
 from reconcilers.installation.sources import Sources
-from reconcilers.installation.states import REASONS, STATES
-from reconcilers.reporting import Outcomes
+from reconcilers.installation.states import REASONS, STATES, enter_failed, record_events
+from reconcilers.protection import protect_components
 
 _SERVICE_ACCOUNTS = ResourceType("", "v1", "ServiceAccount", "serviceaccounts")
 _BACKOFF = Backoff(base=timedelta(milliseconds=250), cap=timedelta(minutes=10), per_namespace=True)
 
 
 def _bare(document: Json) -> Json:
-    """Annotations go too: `kubectl apply` keeps a copy of the content in one."""
+    """Keep only the identity. Even an annotation may hold the content, after `kubectl apply`."""
     known = document["metadata"]
     kept = ("namespace", "name", "uid", "resourceVersion")
     return {"metadata": {name: known[name] for name in kept if name in known}}
@@ -60,11 +60,8 @@ def _finalizers_in_the_way(installation: Installation) -> object:
 
 def setup(manager: Manager) -> None:
     settings = manager.require(Services).settings
-    outcomes = Outcomes.of(manager)
-    outcomes.expect("installation", *REASONS)
     reconciler = InstallationReconciler(
         Sources(Catalogs.of(manager), settings.resolver_cache_ttl),
-        outcomes,
         settings.default_service_account,
     )
     by_state = Gauge(
@@ -77,7 +74,7 @@ def setup(manager: Manager) -> None:
         by_state.labels(state).set_function(partial(_count, reconciler, state))
 
     by_component = Index(Installation, _component_of)
-    when = any_of(reconciler.slow.on_edit, changed(_finalizers_in_the_way))
+    when = any_of(generation_changed, changed(_finalizers_in_the_way))
     manager.add_service(reconciler.lookout.run)
     manager.add(
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
@@ -87,7 +84,11 @@ def setup(manager: Manager) -> None:
         .needs(_SERVICE_ACCOUNTS, "impersonate")
         .needs(NAMESPACES, "get")
         .finalize(FINALIZER, reconciler.cleanup)
+        .on_error(enter_failed)
+        .on_outcome(record_events)
+        .on_outcome(reconciler.note_state)
         .on_gone(reconciler.forget)
+        .reasons(*REASONS)
         .build(reconciler.reconcile, workers=settings.workers, backoff=_BACKOFF, report=None)
     )
     protect_components(manager, by_component, projection=_SMALL_PAGES)

@@ -2,20 +2,17 @@
 
 import hashlib
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import orjson
 
 from discovery_controller.api.installation import Installation, InstallationStatus
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.lifecycle import (
-    DependentError,
     Lifecycle,
     Lookout,
-    ManifestError,
     Options,
     Progress,
     cluster_id,
@@ -25,18 +22,21 @@ from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
 from discovery_controller.lifecycle.ownership import NAMESPACES, is_terminating
 from discovery_controller.runtime import (
     Client,
-    Conflict,
     Context,
     Forbidden,
     Key,
-    LeadershipLost,
     ReconcileError,
     Result,
 )
+from reconcilers.conventions import next_poll
 from reconcilers.installation.sources import Loaded, Sources
-from reconcilers.installation.states import enter, enter_unfinished, said
-from reconcilers.reporting import SUPERSEDED, Outcomes, as_failure, next_poll
-from reconcilers.superseding import SlowRuns
+from reconcilers.installation.states import (
+    enter,
+    enter_unfinished,
+    ready_reason,
+    retry_interval,
+    soonest,
+)
 
 FINALIZER = "lifecycle.discovery-controller.dev/finalizer"
 
@@ -44,80 +44,39 @@ Ctx = Context[InstallationStatus]
 
 # etcd takes 1,536 KiB. The rest is for the conditions, and for managedFields, which we never see.
 _LARGEST_INSTALLATION = 1400 * KIB
-_SOONEST = timedelta(seconds=1)
-_WARNINGS = ("Error", "Timeout", "Retrying", "DeletionBlocked", "DeletionRetrying")
 
 
 class InstallationReconciler:
-    def __init__(self, sources: Sources, outcomes: Outcomes, default_account: str) -> None:
+    def __init__(self, sources: Sources, default_account: str) -> None:
         self.lookout = Lookout()
-        self.slow = SlowRuns()
         self.states: dict[Key, str | None] = {}
         self._sources = sources
-        self._outcomes = outcomes
         self._default_account = default_account
         self._cluster_id: str | None = None
         self._lifecycles: dict[Key, Lifecycle] = {}
         # A tenant's webhook can hold a request for 30 s. The connection pool has room for 100.
-        self._requests = FairSlots(64, per_tenant=8)
-        self._passes = FairSlots(sys.maxsize, per_tenant=4)
+        self._requests = FairSemaphore(64, per_tenant=8)
+        self._passes = FairSemaphore(sys.maxsize, per_tenant=4)
 
     def forget(self, key: Key) -> None:
         self.lookout.forget(key)
         self._lifecycles.pop(key, None)
         self.states.pop(key, None)
 
+    def note_state(
+        self, installation: Installation, ctx: Ctx, outcome: Result | ReconcileError
+    ) -> None:
+        self.states[installation.key] = installation.status.state
+
     async def reconcile(self, installation: Installation, ctx: Ctx) -> Result:
-        return await self._reported(self._apply, installation, ctx)
+        self.lookout.forget(installation.key)
+        async with ctx.waiting():
+            return await self._apply(installation, ctx)
 
     async def cleanup(self, installation: Installation, ctx: Ctx) -> Result:
-        return await self._reported(self._delete, installation, ctx)
-
-    async def _reported(
-        self,
-        work: Callable[[Installation, Ctx], Awaitable[Result]],
-        installation: Installation,
-        ctx: Ctx,
-    ) -> Result:
-        before = *said(installation), installation.status.revision
         self.lookout.forget(installation.key)
-        try:
-            async with ctx.waiting():
-                result = await work(installation, ctx)
-        except (Conflict, LeadershipLost):
-            raise
-        except Exception as error:
-            self._fail(installation, error)
-            self._announce(installation, ctx, before)
-            raise
-        if result is not SUPERSEDED:
-            self._announce(installation, ctx, before)
-        return result
-
-    def _fail(self, installation: Installation, error: Exception) -> None:
-        message, left = as_failure(error).message, None
-        if installation.terminating:
-            enter(installation, "DeletionPending", "DeletionRetrying", message)
-        elif isinstance(error, ManifestError | DependentError):
-            left = enter_unfinished(installation, "Error", "Error", message)
-        else:
-            left = enter_unfinished(installation, "Pending", "Retrying", message)
-        if delay := _soonest(_retry_interval(installation), left):
-            asked = error.retry_after if isinstance(error, ReconcileError) else None
-            self.lookout.wake_after(installation.key, max(delay, asked or delay))
-
-    def _announce(
-        self, installation: Installation, ctx: Ctx, before: tuple[str, str, str | None]
-    ) -> None:
-        reason, message = said(installation)
-        self.states[installation.key] = installation.status.state
-        self._outcomes.count("installation", reason)
-        if reason in _WARNINGS:
-            if (reason, message) != before[:2]:
-                ctx.events.warning(reason, message)
-        elif reason != before[0] or installation.status.revision != before[2]:
-            ctx.events.normal(reason, message)
-            ctx.log.info("state changed", state=installation.status.state, message=message)
+        async with ctx.waiting():
+            return await self._delete(installation, ctx)
 
     async def _apply(self, installation: Installation, ctx: Ctx) -> Result:
         spec, status = installation.spec, installation.status
@@ -125,13 +84,14 @@ class InstallationReconciler:
             status.processing_since = None
         if spec.suspend:
             enter(installation, "Pending", "Suspended", "spec.suspend is set")
-            return Result.done()
+            return Result.done(reason="Suspended")
         if status.state is None:
             enter(installation, "Pending", "FirstSeen", "reading the source")
             await ctx.flush_status()
         tenant = ctx.client.impersonating(self._account(installation))
-        if (loaded := await self._load(installation, ctx, tenant)) is None:
-            return SUPERSEDED
+        # Only loading may be cancelled: a create left in flight could outlive its inventory entry.
+        async with ctx.waiting(cancel_on_change=True):
+            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
         if (revision := _revision(installation, loaded)) != status.revision:
             reason = "Restarting" if status.revision else "Processing"
             status.revision, status.source = revision, loaded.description
@@ -148,32 +108,19 @@ class InstallationReconciler:
             )
         return self._applied(installation, progress)
 
-    async def _load(self, installation: Installation, ctx: Ctx, tenant: Client) -> Loaded | None:
-        """None if an edit or a deletion cut it short.
-
-        Applying is never cut short: a create still in flight could outlive its entry.
-        """
-        loaded = None
-
-        async def load() -> Result:
-            nonlocal loaded
-            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
-            return Result.done()
-
-        await self.slow.run(installation, ctx, load)
-        return loaded
-
     def _applied(self, installation: Installation, progress: Progress) -> Result:
         requeue = next_poll(installation.spec.requeue_interval)
         if progress.state == "done":
             installation.status.processing_since = None
             enter(installation, "Ready", "Ready", progress.message)
             reapply = progress.next_reapply - datetime.now(UTC) if progress.next_reapply else None
-            return Result.done(requeue_after=_soonest(requeue, reapply))
+            return Result.done(reason="Ready", requeue_after=soonest(requeue, reapply))
         state = "Error" if progress.state == "failed" else "Processing"
         left = enter_unfinished(installation, state, state, progress.message, progress.waiting_for)
         self.lookout.watch(installation.key, progress)
-        return Result.waiting(*said(installation), requeue_after=_soonest(requeue, left))
+        return Result.waiting(
+            *ready_reason(installation.status), requeue_after=soonest(requeue, left)
+        )
 
     async def _delete(self, installation: Installation, ctx: Ctx) -> Result:
         status, options = installation.status, self._options(installation, ctx.client)
@@ -184,7 +131,7 @@ class InstallationReconciler:
             return Result.waiting("DeletionBlocked", message)
         enter(installation, "Deleting", "DeletionProcessing", "deleting")
         if not status.inventory:
-            return Result.done()
+            return Result.done(reason="DeletionProcessing")
         progress = await (await self._lifecycle(installation, ctx.client)).delete(
             ctx.client.impersonating(self._account(installation)),
             status.inventory,
@@ -196,9 +143,9 @@ class InstallationReconciler:
         reason = "DeletionBlocked" if progress.state == "blocked" else "DeletionProcessing"
         enter(installation, "Deleting", reason, progress.message, progress.waiting_for)
         if progress.state == "done":
-            return Result.done()
+            return Result.done(reason=reason)
         self.lookout.watch(installation.key, progress)
-        return Result.waiting(reason, progress.message, requeue_after=_retry_interval(installation))
+        return Result.waiting(reason, progress.message, requeue_after=retry_interval(installation))
 
     def _account(self, installation: Installation) -> str:
         name = installation.spec.service_account_name or self._default_account
@@ -237,15 +184,6 @@ def _revision(installation: Installation, loaded: Loaded) -> str:
     spec = installation.spec.model_dump(mode="json", exclude={"suspend"}, exclude_defaults=True)
     inputs = [spec, loaded.description, [manifest.digest for manifest in loaded.manifests]]
     return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
-
-
-def _retry_interval(installation: Installation) -> timedelta | None:
-    spec = installation.spec
-    return next_poll(spec.requeue_interval if spec.retry_interval is None else spec.retry_interval)
-
-
-def _soonest(*delays: timedelta | None) -> timedelta | None:
-    return min((max(delay, _SOONEST) for delay in delays if delay is not None), default=None)
 
 
 async def _if_terminating(own: Client, namespace: str) -> str | None:

@@ -13,7 +13,7 @@ import orjson
 
 from discovery_controller.api.installation import ConfigMapSource, Installation, OcmSource
 from discovery_controller.catalogs import Catalogs, resolved_component
-from discovery_controller.concurrency.fair_semaphore import FairSlots
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
@@ -23,7 +23,7 @@ from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.graph.locate import Located, LocateError, locate
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
-from reconcilers.failures import registry_failure
+from reconcilers.conventions import registry_failure
 
 _REMEMBERED_BYTES = 64 * MIB
 _OVERHEAD_BYTES = 1000
@@ -44,7 +44,7 @@ class Sources:
         self._tag_ttl = tag_ttl
         self._parsed: OrderedDict[tuple[str, str], tuple[list[Manifest], int]] = OrderedDict()
         self._size = 0
-        self._downloads = FairSlots(sys.maxsize, per_tenant=4)
+        self._downloads = FairSemaphore(sys.maxsize, per_tenant=4)
 
     async def load(
         self, installation: Installation, cache: Cache, own: Client, tenant: Client

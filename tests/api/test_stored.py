@@ -3,7 +3,7 @@ import pytest
 from discovery_controller import api
 from discovery_controller.lifecycle import read_manifests
 from discovery_controller.lifecycle.ownership import DIGEST, OWNER, Owner
-from reconcilers import component, in_use, repository
+from reconcilers import component, protection, repository
 from reconcilers.installation import reconciler as installation
 from tests.api.stored_objects import OURS, RELEASES, assert_holds_all_of
 
@@ -20,7 +20,7 @@ def test_a_stored_object_opens_whole(stored):
 
 def test_every_stored_finalizer_is_still_ours_to_remove():
     stored = {name for one in OURS.values() for name in one["metadata"].get("finalizers", ())}
-    ours = {repository.FINALIZER, component.FINALIZER, in_use.IN_USE, installation.FINALIZER}
+    ours = {repository.FINALIZER, component.FINALIZER, protection.IN_USE, installation.FINALIZER}
     assert stored and stored <= ours
 
 

@@ -9,7 +9,7 @@ from discovery_controller.api.cached import WITHOUT_PAYLOAD
 from discovery_controller.cli.run.assembly import assemble
 from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import policy_rules
-from reconcilers.reporting import next_poll
+from reconcilers.conventions import next_poll
 
 READ = {"get", "list", "watch"}
 

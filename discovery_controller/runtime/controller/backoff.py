@@ -4,10 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from discovery_controller.concurrency.backoff import exponential_backoff
 from discovery_controller.runtime.errors import ConfigurationError
-
-# Far past any cap, and far below the exponent at which a float overflows.
-_LARGEST_EXPONENT = 64
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,8 +28,8 @@ class Backoff:
             raise ConfigurationError("Backoff needs a positive rate and burst")
 
     def seconds_after(self, earlier_failures: int) -> float:
-        doubled = self.base.total_seconds() * 2.0 ** min(earlier_failures, _LARGEST_EXPONENT)
-        return min(doubled, self.cap.total_seconds())
+        base, cap = self.base.total_seconds(), self.cap.total_seconds()
+        return exponential_backoff(earlier_failures, base=base, cap=cap)
 
 
 class TokenBuckets:

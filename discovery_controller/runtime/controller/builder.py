@@ -13,7 +13,11 @@ from discovery_controller.runtime.controller.context import Context
 from discovery_controller.runtime.controller.predicates import Predicate
 from discovery_controller.runtime.controller.result import Result
 from discovery_controller.runtime.controller.trigger import Trigger
-from discovery_controller.runtime.errors import ConfigurationError, require_timedelta
+from discovery_controller.runtime.errors import (
+    ConfigurationError,
+    ReconcileError,
+    require_timedelta,
+)
 from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
 from discovery_controller.runtime.objects.resource import (
     Key,
@@ -27,7 +31,10 @@ from discovery_controller.runtime.objects.resource import (
 )
 
 WatchedT = TypeVar("WatchedT", bound=Object)
+HookT = TypeVar("HookT")
 Reconcile = Callable[[ObjectT, Context[StatusT]], Awaitable[Result]]
+OutcomeHook = Callable[[ObjectT, Context[StatusT], Result | ReconcileError], None]
+ErrorPolicy = Callable[[ObjectT, Context[StatusT], ReconcileError], ReconcileError]
 When = Predicate[ObjectT] | Sequence[Predicate[ObjectT]]
 
 _WHOLE = Projection()
@@ -42,6 +49,7 @@ class Watch:
     label_selector: str | None = None
     enqueue: Index[Any] | Callable[[Any], Iterable[Key]] | Literal["owner"] | None = None
     sharded: bool = False
+    cancel_when: Predicate[Any] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +65,9 @@ class Controller:
     _reconcile: Reconcile[Any, Any]
     _finalizer: tuple[str, Reconcile[Any, Any]] | None
     _on_gone: Callable[[Key], None] | None
+    _on_outcome: tuple[OutcomeHook[Any, Any], ...]
+    _on_error: ErrorPolicy[Any, Any] | None
+    _reasons: tuple[str, ...]
     _workers: int
     _backoff: Backoff
     _timeout: timedelta | None
@@ -99,6 +110,9 @@ class Builder(Generic[ObjectT]):
         self._permissions = [Permission.on(primary.kind, *READ_VERBS)]
         self._finalizer: tuple[str, Reconcile[Any, Any]] | None = None
         self._on_gone: Callable[[Key], None] | None = None
+        self._on_outcome: list[OutcomeHook[Any, Any]] = []
+        self._on_error: ErrorPolicy[Any, Any] | None = None
+        self._reasons: list[str] = []
 
     def owns(
         self,
@@ -122,15 +136,19 @@ class Builder(Generic[ObjectT]):
         when: When[WatchedT] = (),
         projection: Projection = _WHOLE,
         label_selector: str | None = None,
+        cancel_when: Predicate[WatchedT] | None = None,
     ) -> Self:
         """A change of such an object reconciles the keys that `enqueue` gives.
 
         A function is called with the old and the new object. An Index gives the objects that
-        it files under the changed object's key.
+        it files under the changed object's key. An update that passes `cancel_when` also cancels
+        those keys' reconciles inside `ctx.waiting(cancel_on_change=True)`.
         """
         if isinstance(enqueue, Index):
             self.indexed(enqueue)
-        return self._watch(Watch(kind, _all_of(when), projection, label_selector, enqueue))
+        return self._watch(
+            Watch(kind, _all_of(when), projection, label_selector, enqueue, cancel_when=cancel_when)
+        )
 
     def reads(
         self,
@@ -175,6 +193,27 @@ class Builder(Generic[ObjectT]):
         self._on_gone = forget
         return self
 
+    def on_outcome(self, hook: OutcomeHook[ObjectT, StatusT]) -> Self:
+        """Call `hook(obj, ctx, outcome)` after each reconcile, once the status is stored.
+
+        If the server refuses the status, the outcome is that failure. Hooks run in order.
+        """
+        self._on_outcome.append(_synchronous(hook))
+        return self
+
+    def on_error(self, policy: ErrorPolicy[ObjectT, StatusT]) -> Self:
+        """Call `policy(obj, ctx, error)` on each failure, before the status is written.
+
+        It may change the status, and returns the error to report and to retry by.
+        """
+        self._on_error = _synchronous(policy)
+        return self
+
+    def reasons(self, *reasons: str) -> Self:
+        """Start the count of these outcomes at zero, so that `increase()` sees the first."""
+        self._reasons += reasons
+        return self
+
     def build(
         self,
         reconcile: Reconcile[ObjectT, StatusT],
@@ -202,7 +241,7 @@ class Builder(Generic[ObjectT]):
             )
         scopes: dict[ResourceType, tuple[Projection, str | None]] = {}
         for watch in self._watches:
-            # Woken by one informer and reading another that lags, a reconcile would miss a change.
+            # With two informers, a reconcile woken by one could read the other while it lags.
             scope = watch.projection, watch.label_selector
             if scopes.setdefault(watch.kind.resource_type, scope) != scope:
                 raise ConfigurationError(
@@ -228,6 +267,9 @@ class Builder(Generic[ObjectT]):
             _reconcile=reconcile,
             _finalizer=self._finalizer,
             _on_gone=self._on_gone,
+            _on_outcome=tuple(self._on_outcome),
+            _on_error=self._on_error,
+            _reasons=tuple(self._reasons),
             _workers=workers,
             _backoff=backoff,
             _timeout=timeout,
@@ -252,6 +294,12 @@ def _check_signature(function: Reconcile[Any, Any]) -> None:
     except TypeError:
         name = getattr(function, "__name__", repr(function))
         raise ConfigurationError(f"{name} must take (obj, ctx)") from None
+
+
+def _synchronous(hook: HookT) -> HookT:
+    if inspect.iscoroutinefunction(hook):
+        raise ConfigurationError(f"{hook!r} is never awaited: make it a plain `def`")
+    return hook
 
 
 def _check_model(kind: type[Object]) -> None:

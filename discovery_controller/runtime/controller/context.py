@@ -1,6 +1,8 @@
 """What a reconcile is handed besides its object."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
 from functools import cached_property
 from typing import Generic, cast
 
@@ -10,9 +12,9 @@ from structlog.typing import FilteringBoundLogger
 from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.controller.events import Events
-from discovery_controller.runtime.controller.slots import Slot
 from discovery_controller.runtime.controller.status import REMOVE, StatusWriter
-from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.controller.waiting import Cancellation, Slot
+from discovery_controller.runtime.errors import ConfigurationError, require_timedelta
 from discovery_controller.runtime.objects.resource import Key, StatusT
 
 
@@ -42,11 +44,19 @@ class Context(Generic[StatusT]):
         self._key = key
         self._slot = slot
         self._writer = writer
+        self._cancellation = Cancellation()
+        self._deferred: list[Callable[[], object]] = []
+        self._retry_within: timedelta | None = None
 
     @property
     def status(self) -> StatusT:
         """The object's status. Change it freely: what changed is written once, at the end."""
         return cast(StatusT, self._status_writer().status)
+
+    @cached_property
+    def original_status(self) -> StatusT:
+        """A copy of the status as it was when this reconcile began."""
+        return cast(StatusT, self._status_writer().original())
 
     @cached_property
     def log(self) -> FilteringBoundLogger:
@@ -57,12 +67,33 @@ class Context(Generic[StatusT]):
         )
         return log
 
-    def waiting(self) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def waiting(self, *, cancel_on_change: bool = False) -> AsyncIterator[None]:
         """`async with` this around slow outside calls: the worker slot is free meanwhile.
 
         The object is still not reconciled twice at once. Bounding the calls is up to you.
+        With `cancel_on_change`, a new generation or a deletion of the object cancels the block,
+        as does a watch's `cancel_when`. The reconcile then ends as `Result.skipped("Superseded")`
+        and runs again.
         """
-        return self._slot.given_up()
+        cancellable = self._cancellation.scope() if cancel_on_change else nullcontext()
+        async with self._slot.given_up(), cancellable:
+            yield
+
+    def retry_within(self, delay: timedelta) -> None:
+        """If this reconcile fails, run it again after `delay` at the latest.
+
+        That holds however long the backoff has grown, and for a TerminalError too. An error's
+        longer `retry_after` is still respected.
+        """
+        require_timedelta("delay", delay)
+        if delay <= timedelta(0):
+            raise ConfigurationError(f"retry_within needs a positive delay, not {delay}")
+        self._retry_within = delay
+
+    def defer(self, callback: Callable[[], object]) -> None:
+        """Call `callback` after the status write, however the reconcile ends; the last first."""
+        self._deferred.append(callback)
 
     async def flush_status(self) -> None:
         """Write the status now, for what must be stored before a side effect."""
@@ -78,6 +109,13 @@ class Context(Generic[StatusT]):
     def remove_status_field(self, name: str) -> None:
         """The counterpart of `set_status_field`. The field need not exist."""
         self.set_status_field(name, REMOVE)
+
+    def _close(self) -> None:
+        while self._deferred:
+            try:
+                self._deferred.pop()()
+            except Exception:
+                self.log.exception("deferred call failed")
 
     def _status_writer(self) -> StatusWriter:
         if self._writer is None:

@@ -83,7 +83,7 @@ class Recorder:
         self._series[occurrence] = series
         if len(self._series) > _REMEMBERED_SERIES:
             self._series.popitem(last=False)
-        # By type too, so that a run of warnings does not hide the recovery.
+        # Each type has its own allowance, so that many warnings do not hide the recovery.
         if self._queue.full() or not self._allowance.try_take((subject.uid, type), now):
             self._dropped.inc()
         else:

@@ -2,10 +2,11 @@
 
 A key is pending at most once and held by at most one worker; one that is added while held runs
 once more afterwards. Merging keeps the earlier due time and the higher priority. A key that is
-neither pending, held nor failing leaves nothing behind.
+neither pending, held nor failing takes no memory.
 """
 
 import asyncio
+import math
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +31,7 @@ class WorkQueue:
     def __init__(
         self, name: str, backoff: Backoff, metrics: Metrics, *, standby: bool = False
     ) -> None:
-        # A standby collects keys for a takeover. They are no backlog, and metrics leave them out.
+        # A standby replica only collects keys for a takeover, so its depth metric stays at zero.
         self.standby = standby
         self._backoff = backoff
         self._buckets = TokenBuckets(backoff.rate, backoff.burst) if backoff.rate else None
@@ -92,18 +93,21 @@ class WorkQueue:
         else:
             self._fall_due(key, pending)
 
-    def retry(self, key: Key, *, priority: int = CHANGE, at_least: float = 0.0) -> None:
-        """Count a failure, and add the key after its backoff."""
+    def retry(
+        self, key: Key, *, priority: int = CHANGE, at_least: float = 0.0, at_most: float = math.inf
+    ) -> None:
+        """Count a failure, and add the key after its backoff. `at_least` outranks `at_most`."""
         failures = self._failures.get(key, 0)
         self._failures[key] = failures + 1
-        delay = max(self._backoff.seconds_after(failures), at_least)
-        if self._buckets is None or key in self._pending:
-            self.add(key, priority=priority, delay=delay)
-            return
-        now = asyncio.get_running_loop().time()
-        delay = max(delay, self._buckets.reserve(self._bucket_of(key), now))
-        self.add(key, priority=priority, delay=delay)
-        self._pending[key].holds_token = True
+        delay, holds_token = self._backoff.seconds_after(failures), False
+        if self._buckets is not None and key not in self._pending:
+            bucket = self._bucket_of(key)
+            until_token = self._buckets.reserve(bucket, asyncio.get_running_loop().time())
+            delay, holds_token = max(delay, until_token), until_token <= at_most
+            if not holds_token:
+                self._buckets.refund(bucket)
+        self.add(key, priority=priority, delay=max(min(delay, at_most), at_least))
+        self._pending[key].holds_token |= holds_token
 
     def forget(self, key: Key) -> None:
         """Reset the key's failure count."""

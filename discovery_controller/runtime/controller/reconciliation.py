@@ -1,4 +1,4 @@
-"""One reconcile of one object: finalizer, the author's function, conditions, status write."""
+"""One reconcile of one object: finalizer, the author's function, conditions, status, hooks."""
 
 import asyncio
 import inspect
@@ -8,25 +8,25 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from discovery_controller.concurrency.tasks import first_error
 from discovery_controller.runtime.controller.builder import Controller, Reconcile
 from discovery_controller.runtime.controller.context import Context
 from discovery_controller.runtime.controller.result import Result
 from discovery_controller.runtime.controller.status import StatusWriter
+from discovery_controller.runtime.controller.waiting import Superseded
 from discovery_controller.runtime.errors import (
+    ApiError,
     ConfigurationError,
     Conflict,
+    ConnectionFailed,
     ControllerError,
     LeadershipLost,
     NotFound,
     ReconcileError,
+    drop_tracebacks,
 )
 from discovery_controller.runtime.objects.resource import Object
 
-Outcome = Result | ReconcileError
-
-NOTHING_TO_DO = Result.done()
-# Losing a race is routine, so it is neither an error nor a condition.
-_CONFLICT = Result.requeue("Conflict")
 _NO_DEADLINE = nullcontext()
 
 
@@ -39,20 +39,26 @@ class Reconciliation:
     panics: Counter
     timeouts: Counter
 
-    async def run(self) -> Outcome:
+    async def run(self) -> Result | ReconcileError | None:
+        """Return None if there was nothing to do. A lost race raises Conflict."""
         try:
-            return await self._steps()
-        except Conflict:
-            return _CONFLICT
+            outcome = await self._steps()
         except NotFound as error:
             # Usually the object was deleted meanwhile. If not, its /status is not served.
-            if await self.ctx.client.raw(type(self.obj)).find(self.obj.key, metadata_only=True):
-                return ReconcileError(
-                    "ReconcileFailed", f"{error}: does the CRD have the status subresource?"
-                )
-            return NOTHING_TO_DO
+            if not await self.ctx.client.raw(type(self.obj)).find(self.obj.key, metadata_only=True):
+                return None
+            outcome = ReconcileError(
+                "ReconcileFailed", f"{error}: does the CRD have the status subresource?"
+            )
+        if outcome is not None:
+            for hook in self.controller._on_outcome:
+                try:
+                    hook(self.obj, self.ctx, outcome)
+                except Exception:
+                    self._panic("an on_outcome hook failed")
+        return outcome
 
-    async def _steps(self) -> Outcome:
+    async def _steps(self) -> Result | ReconcileError | None:
         controller, obj, client = self.controller, self.obj, self.ctx.client
         finalizer, cleanup = controller._finalizer or (None, None)
         if not obj.terminating:
@@ -63,34 +69,49 @@ class Reconciliation:
             outcome = await self._call(cleanup)
             if isinstance(outcome, Result) and outcome.state == "done":
                 if self.writer is not None and len(obj.metadata.finalizers) > 1:
-                    await self.writer.flush()  # Others keep the object, so it is still read.
+                    await self.writer.flush()  # Other finalizers keep the object readable.
                 await client.remove_finalizer(obj, finalizer)
-                return NOTHING_TO_DO
+                return Result.done(reason=outcome.reason, message=outcome.message)
         elif controller._include_terminating:
             outcome = await self._call(controller._reconcile)
         else:
-            return NOTHING_TO_DO
-        if self.writer is not None:
-            if controller._report is not None and outcome is not _CONFLICT:
-                controller._report(self.writer.status, obj.metadata.generation, outcome)
+            return None
+        if isinstance(outcome, ReconcileError) and controller._on_error is not None:
+            raised, outcome = outcome, controller._on_error(obj, self.ctx, outcome)
+            drop_tracebacks(raised)
+        return await self._store(outcome)
+
+    async def _store(self, outcome: Result | ReconcileError) -> Result | ReconcileError:
+        if self.writer is None:
+            return outcome
+        skipped = isinstance(outcome, Result) and outcome.state == "skipped"
+        if self.controller._report is not None and not skipped:
+            self.controller._report(self.writer.status, self.obj.metadata.generation, outcome)
+        try:
             await self.writer.flush()
+        except (Conflict, NotFound):
+            raise
+        except (ApiError, ConnectionFailed) as error:
+            return ReconcileError("ReconcileFailed", f"the status cannot be stored: {error}")
         return outcome
 
-    async def _call(self, function: Reconcile[Any, Any]) -> Outcome:
+    async def _call(self, function: Reconcile[Any, Any]) -> Result | ReconcileError:
         limit = self.controller._timeout
         deadline = None if limit is None else asyncio.timeout(limit.total_seconds())
         try:
             async with deadline or _NO_DEADLINE:
-                result = await self._invoke(function)
-            if not isinstance(result, Result):
-                raise TypeError(f"a reconciler must return a Result, not {result!r}")
+                return await self._invoke(function)
         except ReconcileError as error:
             return error
+        except Superseded:
+            return Result.skipped("Superseded")
         except Conflict as error:
-            # These two do not pass by themselves, and would be retried for ever without a trace.
+            # No retry mends these two, so they must show in the conditions.
             if error.reason == "AlreadyExists" or error.has_cause("FieldManagerConflict"):
                 return ReconcileError("ReconcileFailed", str(error))
-            return _CONFLICT
+            if self.writer is not None:
+                await self.writer.flush()
+            raise
         except LeadershipLost:
             raise
         except ControllerError as error:
@@ -99,27 +120,26 @@ class Reconciliation:
             task = asyncio.current_task()
             if task is None or task.cancelling():
                 raise
-            # Something it awaited was cancelled. Ending quietly would lose the key.
+            # Nobody cancelled this task. If it ended quietly, the key would not be retried.
             return self._panic("it awaited something that was cancelled")
         except Exception as error:
             if deadline is not None and deadline.expired():
                 self.timeouts.inc()
                 return ReconcileError("ReconcileTimeout", f"the reconcile took over {limit}")
             return self._panic(f"{type(error).__name__}: {error}")
-        return result
 
-    async def _invoke(self, function: Reconcile[Any, Any]) -> object:
+    async def _invoke(self, function: Reconcile[Any, Any]) -> Result:
         running = function(self.obj, self.ctx)
         if not inspect.isawaitable(running):
             raise ConfigurationError("a reconciler must be an `async def`")
         try:
-            return await running
+            result = await running
         except ExceptionGroup as group:
-            # From a TaskGroup. Its first failure is the cause, and decides about the retry.
-            first: Exception = group
-            while isinstance(first, ExceptionGroup):
-                first = first.exceptions[0]
+            first = first_error(group)
             raise first from first.__cause__
+        if not isinstance(result, Result):
+            raise TypeError(f"a reconciler must return a Result, not {result!r}")
+        return result
 
     def _panic(self, message: str) -> ReconcileError:
         self.panics.inc()

@@ -9,9 +9,9 @@ from discovery_controller.runtime.errors import require_timedelta
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """Made by `done`, `waiting` or `requeue`. To fail, raise ReconcileError or TerminalError."""
+    """Made by one of the methods below. To fail, raise ReconcileError or TerminalError."""
 
-    state: Literal["done", "waiting", "requeue"]
+    state: Literal["done", "waiting", "requeue", "skipped"]
     reason: str
     message: str
     requeue_after: timedelta | None
@@ -37,3 +37,8 @@ class Result:
     def requeue(cls, reason: str = "Progressing", message: str = "") -> "Result":
         """Not ready. It runs again with backoff, but is not counted or logged as an error."""
         return cls("requeue", reason, message, None)
+
+    @classmethod
+    def skipped(cls, reason: str, *, requeue_after: timedelta | None = None) -> "Result":
+        """There is nothing new to say, so the conditions stay as they are."""
+        return cls("skipped", reason, "", requeue_after)

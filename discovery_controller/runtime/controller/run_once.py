@@ -12,10 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from discovery_controller.concurrency.tasks import first_error
 from discovery_controller.runtime.controller.backoff import Backoff
 from discovery_controller.runtime.controller.conditions import report_kstatus
 from discovery_controller.runtime.controller.result import Result
-from discovery_controller.runtime.errors import ConfigurationError, ReconcileError, TerminalError
+from discovery_controller.runtime.errors import (
+    ConfigurationError,
+    Conflict,
+    ReconcileError,
+    TerminalError,
+)
 from discovery_controller.runtime.objects.resource import Key, Model, Resource, Status
 
 if TYPE_CHECKING:  # These reach the HTTP client, which declaring a request kind does not need.
@@ -41,8 +47,6 @@ RequestT = TypeVar("RequestT", bound=Resource[Any, Any])
 RequestStatusT = TypeVar("RequestStatusT", bound=RequestStatus)
 
 _DEFAULT_BACKOFF = Backoff()
-_LEFT_ALONE = Result.done()
-_CACHE_BEHIND = Result.requeue()
 
 
 class _Ending(NamedTuple):
@@ -79,22 +83,18 @@ def run_once(
 
     async def attempt(request: RequestT, ctx: Context[RequestStatusT]) -> Result | TerminalError:
         if not await _still_pending(request, ctx):
-            return _CACHE_BEHIND
+            raise Conflict(409, "the request has ended or gone since the cache saw it")
         try:
             outcome = await action(request, ctx)
         except Exception as error:
-            # From a TaskGroup, the first failure decides, as it does for any reconciler.
-            first = error
-            while isinstance(first, ExceptionGroup):
-                first = first.exceptions[0]
-            if isinstance(first, TerminalError):
+            if isinstance(first := first_error(error), TerminalError):
                 return first
             raise
         if isinstance(outcome, Result):
             return outcome
         if outcome is None and shards_share_requests:
-            return _LEFT_ALONE
-        # The action has run, so a retry would do the same again and end no better.
+            return Result.skipped("Skipped")
+        # This is terminal because a retry would repeat the action and fail in the same way.
         problem = f"the action must return a Result, not {type(outcome).__name__}"
         return TerminalError("ReconcileFailed", problem)
 
@@ -105,9 +105,7 @@ def run_once(
         if ctx.status.completion_time is None:
             if ending is None:
                 outcome = await attempt(request, ctx)
-                if isinstance(outcome, Result) and (
-                    outcome is _LEFT_ALONE or outcome.state != "done"
-                ):
+                if isinstance(outcome, Result) and outcome.state != "done":
                     return outcome
                 report_kstatus(ctx.status, request.metadata.generation, outcome)
                 ctx.status.completion_time = datetime.now(UTC).replace(microsecond=0)
@@ -116,11 +114,11 @@ def run_once(
             unstored[request.key] = ending
             await ctx.flush_status()
             del unstored[request.key]
-        if ending is not None:
-            said = ending.outcome
-            record = ctx.events.normal if isinstance(said, Result) else ctx.events.warning
-            record(said.reason, said.message)
-        return await _expire(request, ctx)
+        if ending is None:
+            return await _expire(request, ctx, "Succeeded")
+        record = ctx.events.normal if isinstance(ending.outcome, Result) else ctx.events.warning
+        record(ending.outcome.reason, ending.outcome.message)
+        return await _expire(request, ctx, ending.outcome.reason)
 
     authors_forget = builder._on_gone
 
@@ -143,20 +141,18 @@ async def _still_pending(request: Resource[Any, Any], ctx: Context[Any]) -> bool
     )
 
 
-async def _expire(request: Resource[Any, Any], ctx: Context[Any]) -> Result:
+async def _expire(request: Resource[Any, Any], ctx: Context[Any], reason: str) -> Result:
     seconds = request.spec.ttl_seconds_after_finished
     if seconds is None:
-        return Result.done()
+        return Result.done(reason=reason)
     left = ctx.status.completion_time + timedelta(seconds=seconds) - datetime.now(UTC)
     if left > timedelta(0):
-        return Result.done(requeue_after=left)
+        return Result.done(reason=reason, requeue_after=left)
     await ctx.client.delete(type(request), request.key, uid=request.metadata.uid)
-    return _LEFT_ALONE
+    return Result.skipped(reason)
 
 
 def _report(status: RequestStatus, generation: int, outcome: Result | ReconcileError) -> None:
-    if outcome is _LEFT_ALONE or outcome is _CACHE_BEHIND:
-        return
     if status.completion_time is None:
         report_kstatus(status, generation, outcome)
         return

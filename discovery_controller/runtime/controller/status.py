@@ -16,7 +16,7 @@ from discovery_controller.runtime.objects.resource import Object, Status
 
 _ATTEMPTS = 4
 REMOVE: Any = object()
-# Defaults of our own, which say nothing in the status of a kind that another controller owns.
+# These defaults of `Status` are not written: the kind may belong to another controller.
 _UNSET = {"observedGeneration": -1, "conditions": []}
 
 
@@ -44,6 +44,11 @@ class StatusWriter:
     def status(self) -> Status:
         """Read from the object each time, as a reconciler may replace it whole."""
         status: Status = self._obj.status
+        return status
+
+    def original(self) -> Status:
+        """The status as it was when the reconcile began."""
+        status: Status = self._entry.read(type(self._obj)).status
         return status
 
     async def flush(self) -> None:
@@ -112,13 +117,13 @@ class StatusWriter:
         return self._projection.apply(document).get("status")
 
     def _adopt(self, live: Json) -> None:
-        # The two go together: a later finalizer write trusts the list as of this version.
+        # A later finalizer patch is guarded by this version, so it needs this version's list.
         self._metadata.resource_version = live["resourceVersion"]
         self._metadata.finalizers = live.get("finalizers") or []
 
 
 def _merged(stored: Any, before: Any, after: Any) -> Any:
-    """`after`, with what `stored` holds beyond the model, which read it as `before`."""
+    """Add to `after` the fields of `stored` that the model dropped when it read `before`."""
     values = (stored, before, after)
     if all(isinstance(value, dict) for value in values):
         unknown = {name: value for name, value in stored.items() if name not in before}

@@ -5,8 +5,10 @@ one never acts on state older than its own.
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -25,15 +27,12 @@ from discovery_controller.runtime.controller.handlers import (
     priority_of,
 )
 from discovery_controller.runtime.controller.queue import WorkQueue
-from discovery_controller.runtime.controller.reconciliation import (
-    NOTHING_TO_DO,
-    Outcome,
-    Reconciliation,
-)
+from discovery_controller.runtime.controller.reconciliation import Reconciliation
 from discovery_controller.runtime.controller.result import Result
-from discovery_controller.runtime.controller.slots import Slot, Slots
 from discovery_controller.runtime.controller.status import StatusWriter
+from discovery_controller.runtime.controller.waiting import Slot, Slots
 from discovery_controller.runtime.errors import (
+    Conflict,
     ControllerError,
     InvalidObject,
     LeadershipLost,
@@ -42,7 +41,7 @@ from discovery_controller.runtime.errors import (
     drop_tracebacks,
 )
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.objects.resource import Key, Status
+from discovery_controller.runtime.objects.resource import Key
 
 _log = structlog.get_logger()
 
@@ -50,9 +49,23 @@ _CATCH_UP_SECONDS = 5.0
 _RESULTS = ("success", "requeue_after", "requeue", "error")
 
 
-class _Heard(NamedTuple):
+class _OwnChange(NamedTuple):
     versions: tuple[str, ...]  # before and after
     priority: int
+
+
+@dataclass(slots=True)
+class _Run:
+    """One reconcile, from taking its key to releasing it."""
+
+    key: Key
+    priority: int
+    slot: Slot
+    entry: Entry | None = None
+    ctx: Context[Any] | None = None
+    status_writes: list[tuple[str, str]] = field(default_factory=list)
+    # The object's changes wait here until it is known which were this run's status writes.
+    changes: list[_OwnChange] = field(default_factory=list)
 
 
 class Workers:
@@ -74,11 +87,13 @@ class Workers:
         self._stopped = False
         # Keys whose last writes the cache had not shown in time.
         self._behind: dict[Key, Sequence[Write]] = {}
-        # Changes of held objects, kept back until it is known which were their own status writes.
-        self._heard: dict[Key, list[_Heard]] = {}
+        self._running: dict[Key, _Run] = {}
 
         name = controller.name
         self._results = {result: metrics.reconciles.labels(name, result) for result in _RESULTS}
+        self._outcomes = metrics.outcomes
+        for reason in controller._reasons:
+            self._outcomes.labels(name, reason)
         self._errors = metrics.errors.labels(name)
         self._terminal_errors = metrics.terminal_errors.labels(name)
         self._panics = metrics.panics.labels(name)
@@ -90,7 +105,7 @@ class Workers:
     def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
         controller, primary = self.controller, self._primary
         primary.handlers.append(handler_for(controller._primary, own_key, self._own_change))
-        primary.handlers.append(self._forget_on_standby)
+        primary.handlers += self._cancel_if_outdated, self._forget_on_standby
         for trigger in controller._triggers:
             trigger._listeners.append(self.queue.add)
         informers = [primary]
@@ -98,6 +113,10 @@ class Workers:
             informer = informer_for(watch)
             if (mapper := mapper_for(watch, primary)) is not None:
                 informer.handlers.append(handler_for(watch, mapper, self._enqueue))
+                if watch.cancel_when is not None:
+                    tests = lambda c: bool(self._running) and c.is_update, watch.cancel_when
+                    cancelling = replace(watch, predicates=tests)
+                    informer.handlers.append(handler_for(cancelling, mapper, self._cancel))
             if informer not in informers:
                 informers.append(informer)
         for index in controller._indexes:
@@ -108,16 +127,32 @@ class Workers:
         return informers
 
     def _own_change(self, key: Key, delta: Delta) -> None:
-        if key in self._heard:
+        if run := self._running.get(key):
             versions = tuple(entry.resource_version for entry in (delta.old, delta.new) if entry)
-            self._heard[key].append(_Heard(versions, priority_of(delta)))
+            run.changes.append(_OwnChange(versions, priority_of(delta)))
         else:
             self._enqueue(key, delta)
 
-    def _enqueue(self, key: Key, delta: Delta) -> None:
+    def _cancel_if_outdated(self, delta: Delta) -> None:
+        old, new = delta.old, delta.new
+        run = self._running.get(old.key) if old else None
+        if run and run.entry and (new is None or new.generation > run.entry.generation):
+            self._cancel(run.key, delta)
+
+    def _cancel(self, key: Key, delta: Delta) -> None:
+        run = self._running.get(self._in_scope(key))
+        if run and run.ctx:
+            run.ctx._cancellation.cancel()
+
+    def _in_scope(self, key: Key) -> Key:
+        """Drop the namespace that a mapper gave to the key of a cluster-scoped object."""
         primary = self._primary
         if key.namespace and not primary.scope.resource_type.namespaced:
-            key = key if key in primary.store.entries else Key("", key.name)
+            return key if key in primary.store.entries else Key("", key.name)
+        return key
+
+    def _enqueue(self, key: Key, delta: Delta) -> None:
+        primary, key = self._primary, self._in_scope(key)
         if self.queue.standby and primary.synced.is_set() and key not in primary.store.entries:
             return
         self.queue.add(key, priority=priority_of(delta))
@@ -135,8 +170,8 @@ class Workers:
                 await self.queue.wait()
                 slot = await self._slots.take()
                 # Taken only now, so that a change overtakes keys that waited for a slot.
-                key, priority = self.queue.take()
-                tasks.create_task(self._work(key, priority, slot, caller, recorder))
+                run = _Run(*self.queue.take(), slot)
+                tasks.create_task(self._work(run, caller, recorder))
 
         self.queue.take_over()
         try:
@@ -151,56 +186,61 @@ class Workers:
         if self._dispatcher is not None:
             self._dispatcher.cancel()
 
-    async def _work(
-        self, key: Key, priority: int, slot: Slot, caller: Caller, recorder: Recorder
-    ) -> None:
-        loop = asyncio.get_running_loop()
+    async def _work(self, run: _Run, caller: Caller, recorder: Recorder) -> None:
+        loop, key = asyncio.get_running_loop(), run.key
         started = loop.time()
         writes: list[Write] = []
-        status_writes: list[tuple[str, str]] = []
-        self._heard[key] = []
+        self._running[key] = run
         try:
-            try:
-                caller = caller.reporting_to(writes.append)
-                outcome = await self._reconcile(key, slot, caller, recorder, status_writes)
-            except LeadershipLost:
-                raise
-            except ControllerError as error:
-                outcome = ReconcileError("ReconcileFailed", str(error))
-            except Exception as error:
-                self._panics.inc()
-                _log.exception("unexpected exception", controller=self.controller.name)
-                outcome = ReconcileError("ReconcileFailed", f"{type(error).__name__}: {error}")
-            finally:
-                slot.end()
+            outcome = await self._outcome_of(run, caller.reporting_to(writes.append), recorder)
             self._time.observe(loop.time() - started)
-            self._results[self._schedule(key, priority, outcome)].inc()
+            self._results[self._schedule(run, outcome)].inc()
             if writes and not self._stopped:
                 await self._catch_up(key, writes)
             if isinstance(outcome, ReconcileError):
                 drop_tracebacks(outcome)
-                # Woken by the report of its failure, a key whose error text varies would spin.
-                self._heard[key] = [h for h in self._heard[key] if h.versions not in status_writes]
+                # If the error text varied, each status write would wake the key with no backoff.
+                run.changes = [c for c in run.changes if c.versions not in run.status_writes]
         finally:
-            for heard in self._heard.pop(key):
-                self.queue.add(key, priority=heard.priority)
+            for change in self._running.pop(key).changes:
+                self.queue.add(key, priority=change.priority)
             self.queue.done(key)
 
+    async def _outcome_of(
+        self, run: _Run, caller: Caller, recorder: Recorder
+    ) -> Result | ReconcileError:
+        try:
+            outcome = await self._reconcile(run, caller, recorder)
+        except Conflict:
+            # Losing a race is routine, so it is neither an error nor an outcome to count.
+            return Result.requeue("Conflict")
+        except LeadershipLost:
+            raise
+        except ControllerError as error:
+            outcome = ReconcileError("ReconcileFailed", str(error))
+        except Exception as error:
+            self._panics.inc()
+            _log.exception("unexpected exception", controller=self.controller.name)
+            outcome = ReconcileError("ReconcileFailed", f"{type(error).__name__}: {error}")
+        finally:
+            run.slot.end()
+            if run.ctx is not None:
+                run.ctx._close()
+        if outcome is None:
+            return Result.done()
+        self._outcomes.labels(self.controller.name, outcome.reason).inc()
+        return outcome
+
     async def _reconcile(
-        self,
-        key: Key,
-        slot: Slot,
-        caller: Caller,
-        recorder: Recorder,
-        status_writes: list[tuple[str, str]],
-    ) -> Outcome:
-        controller, scope = self.controller, self._primary.scope
+        self, run: _Run, caller: Caller, recorder: Recorder
+    ) -> Result | ReconcileError | None:
+        controller, scope, key = self.controller, self._primary.scope, run.key
         endpoint = Endpoint(caller, scope.resource_type)
-        entry = await self._read(key, endpoint)
+        entry = run.entry = await self._read(key, endpoint)
         if entry is None:
             if controller._on_gone is not None:
                 controller._on_gone(key)
-            return NOTHING_TO_DO
+            return None
         if bool(key.namespace) != scope.resource_type.namespaced:
             remedy = "remove" if key.namespace else "add"
             return TerminalError(
@@ -216,18 +256,18 @@ class Workers:
             return TerminalError("InvalidObject", str(error))
         writer = None
         if self._writes_status:
-            writer = StatusWriter(endpoint, scope.projection, entry, obj, status_writes)
-        ctx: Context[Status] = Context(
+            writer = StatusWriter(endpoint, scope.projection, entry, obj, run.status_writes)
+        run.ctx = Context(
             controller=controller.name,
             key=key,
             client=client_for(caller),
             cache=self._cache,
             events=events,
-            slot=slot,
+            slot=run.slot,
             writer=writer,
         )
         return await Reconciliation(
-            controller, obj, ctx, writer, self._panics, self._timeouts
+            controller, obj, run.ctx, writer, self._panics, self._timeouts
         ).run()
 
     async def _read(self, key: Key, endpoint: Endpoint) -> Entry | None:
@@ -240,9 +280,11 @@ class Workers:
             return None
         return primary.prepare(live)
 
-    def _schedule(self, key: Key, priority: int, outcome: Outcome) -> str:
+    def _schedule(self, run: _Run, outcome: Result | ReconcileError) -> str:
         """Queue the next run, and return the metric's `result` label."""
-        queue = self.queue
+        queue, key, priority = self.queue, run.key, run.priority
+        if run.ctx is not None and run.ctx._cancellation.interrupted:
+            queue.add(key)  # The change that cancelled it need not have passed `when`.
         if isinstance(outcome, Result):
             delay = None if outcome.requeue_after is None else outcome.requeue_after.total_seconds()
             if outcome.state == "requeue" or (delay is not None and delay <= 0):
@@ -255,12 +297,16 @@ class Workers:
             return "requeue_after"
         terminal = isinstance(outcome, TerminalError)
         self._errors.inc()
+        cap = run.ctx and run.ctx._retry_within
+        at_least = outcome.retry_after.total_seconds() if outcome.retry_after else 0.0
+        at_most = cap.total_seconds() if cap else math.inf
         if terminal:
             self._terminal_errors.inc()
             queue.forget(key)
+            if cap:
+                queue.add(key, priority=priority, delay=max(at_least, at_most))
         else:
-            at_least = outcome.retry_after.total_seconds() if outcome.retry_after else 0.0
-            queue.retry(key, priority=priority, at_least=at_least)
+            queue.retry(key, priority=priority, at_least=at_least, at_most=at_most)
         _log.error(
             "reconcile failed",
             controller=self.controller.name,
@@ -268,7 +314,7 @@ class Workers:
             name=key.name,
             reason=outcome.reason,
             error=outcome.message,
-            retry=not terminal,
+            retry=not terminal or bool(cap),
         )
         return "error"
 
@@ -284,12 +330,12 @@ class Workers:
         if self._unseen(writes):
             try:
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
-                    # In order: a removal looks seen for as long as the creation is not.
+                    # Wait in order: until a creation is seen, its removal would seem seen too.
                     for write in writes:
                         for informer, _ in self._unseen([write]):
                             await informer.catch_up(write)
             except TimeoutError:
                 earlier = (write for _, write in self._unseen(self._behind.get(key, ())))
-                # The last write of an object stands for those before it.
+                # Seeing the last write of an object implies seeing the earlier ones.
                 latest = {(w.resource_type, w.key, w.removed): w for w in (*earlier, *writes)}
                 self._behind[key] = list(latest.values())
