@@ -85,6 +85,3 @@ class FairSemaphore:
             if not waiter.done():
                 self._take(tenant)
                 waiter.set_result(None)
-
-
-FairSlots = FairSemaphore

@@ -53,9 +53,6 @@ class LruCache(Generic[V]):
             self.used -= entry[1]
 
 
-ByteCache = LruCache
-
-
 def memory_of(document: Any) -> int:
     """The bytes that a JSON value occupies as Python objects.
 

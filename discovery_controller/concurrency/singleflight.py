@@ -77,6 +77,3 @@ class SingleFlight:
     def _forget(self, key: Hashable, call: _Call) -> None:
         if self._calls.get(key) is call:
             del self._calls[key]
-
-
-Flights = SingleFlight
