@@ -9,13 +9,14 @@ need not share a process. They change only metadata, so they also work on Compon
 upstream's controller serves. Every shard runs them on every Component.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, cast
 
-from discovery_controller.api import Component, Discovery
-from discovery_controller.api.common import DELIVERY_API_VERSION, LIFECYCLE_API_VERSION
+from discovery_controller.api import Component, Discovery, Installation
+from discovery_controller.api.common import DELIVERY_API_VERSION
 from discovery_controller.runtime import (
     ApiError,
     Client,
@@ -89,16 +90,14 @@ class Referrer:
         return value
 
 
-_LIFECYCLE_GROUP, _LIFECYCLE_VERSION = LIFECYCLE_API_VERSION.split("/")
-
+COMPONENTS_BY_REPOSITORY = Index(
+    Component, lambda component: [component.key.sibling(component.spec.repository_ref.name)]
+)
 REPOSITORY_REFERRERS = (Referrer(Component.resource_type, "spec.repositoryRef.name"),)
 # Every kind is asked, whichever controllers run here: another process may serve the rest.
 COMPONENT_REFERRERS = (
     Referrer(Discovery.resource_type, "spec.componentRef.name"),
-    Referrer(
-        ResourceType(_LIFECYCLE_GROUP, _LIFECYCLE_VERSION, "Installation", "installations"),
-        "spec.source.ocm.componentRef.name",
-    ),
+    Referrer(Installation.resource_type, "spec.source.ocm.componentRef.name"),
 )
 
 
@@ -127,16 +126,20 @@ def _still_in_use(target: Object, users: list[str]) -> ReconcileError:
 
 
 def only_terminating(
-    manager: Manager, kind: type[Object], targets_of: Callable[[ObjectT], Iterable[Key]]
+    manager: Manager, kind: type[Object], by_target: Index[ObjectT]
 ) -> Callable[[ObjectT], list[Key]]:
     """A mapper that wakes a referrer's target only if that is waiting to be released."""
     cache = manager.cache(kind)
 
     def waiting_targets(referrer: ObjectT) -> list[Key]:
-        targets = (cache.get(kind, key) for key in targets_of(referrer))
+        targets = (cache.get(kind, key) for key in _named(by_target, referrer))
         return [target.key for target in targets if target is not None and target.terminating]
 
     return waiting_targets
+
+
+def _named(by_target: Index[ObjectT], referrer: ObjectT) -> list[Key]:
+    return cast(list[Key], list(by_target.values(referrer)))
 
 
 class _HeldComponent(Object, api_version=DELIVERY_API_VERSION, kind="Component"):
@@ -168,9 +171,6 @@ def protect_components(
             return Result.done(requeue_after=_LOOK_AGAIN)
         return Result.done()
 
-    def named_components(referrer: ObjectT) -> list[Key]:
-        return cast(list[Key], list(by_component.values(referrer)))
-
     def protection(component: _HeldComponent) -> object:
         return IN_USE in component.metadata.finalizers, component.terminating
 
@@ -180,7 +180,7 @@ def protect_components(
         Controller.for_(_HeldComponent, when=changed(protection), name=name, sharded=False)
         .watches(
             by_component.kind,
-            enqueue=named_components,
+            enqueue=partial(_named, by_component),
             when=generation_changed,
             projection=projection,
         )

@@ -1,15 +1,14 @@
 """Repository: checks that the repository answers, and stays while a Component names it."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from discovery_controller.api import Component, Repository, RepositoryStatus
-from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
+from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
+from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.runtime import (
     Context,
     Controller,
-    Key,
     Manager,
     Result,
     generation_changed,
@@ -23,49 +22,48 @@ from reconcilers.conventions import (
     registry_failure,
     report_ready,
 )
-from reconcilers.protection import REPOSITORY_REFERRERS, only_terminating, release
+from reconcilers.protection import (
+    COMPONENTS_BY_REPOSITORY,
+    REPOSITORY_REFERRERS,
+    only_terminating,
+    release,
+)
 
 FINALIZER = "finalizers.ocm.software/repository"
 
 
-@dataclass(frozen=True, slots=True)
-class RepositoryReconciler:
-    catalogs: Catalogs
-
-    async def reconcile(self, repository: Repository, ctx: Context[RepositoryStatus]) -> Result:
-        spec, namespace = repository.spec, repository.key.namespace
-        if spec.suspend:
-            return Result.skipped("Suspended")
-        async with ctx.waiting(cancel_on_change=True):
-            entries = await self.catalogs.effective_config(ctx.client, repository, None)
-            ctx.status.effective_ocm_config = entries or None
-            catalog = await self.catalogs.open(ctx.client, spec.repository_spec, entries, namespace)
-            try:
-                await catalog.check_health()
-            except OcmError as error:
-                raise registry_failure("GetRepositoryFailed", "health check", error) from error
-        return Result.done(
-            message="Successfully reconciled OCM repository", requeue_after=next_poll(spec.interval)
-        )
-
-
-def _repository_of(component: Component) -> list[Key]:
-    return [component.key.sibling(component.spec.repository_ref.name)]
+async def reconcile(
+    catalogs: Catalogs, repository: Repository, ctx: Context[RepositoryStatus]
+) -> Result:
+    spec, namespace = repository.spec, repository.key.namespace
+    if spec.suspend:
+        return Result.skipped("Suspended")
+    async with ctx.waiting(cancel_on_change=True):
+        entries = await catalogs.effective_config(ctx.client, repository, None)
+        ctx.status.effective_ocm_config = entries or None
+        catalog = await catalogs.open(ctx.client, spec.repository_spec, entries, namespace)
+        try:
+            await catalog.check_health()
+        except OcmError as error:
+            raise registry_failure("GetRepositoryFailed", "health check", error) from error
+    return Result.done(
+        message="Successfully reconciled OCM repository", requeue_after=next_poll(spec.interval)
+    )
 
 
 def setup(manager: Manager) -> None:
-    reconciler = RepositoryReconciler(Catalogs.of(manager))
+    check = partial(reconcile, Catalogs.of(manager))
     workers = manager.require(Services).settings.workers
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
         Controller.for_(Repository, when=generation_changed)
         .watches(
             Component,
-            enqueue=only_terminating(manager, Repository, _repository_of),
+            enqueue=only_terminating(manager, Repository, COMPONENTS_BY_REPOSITORY),
             when=generation_changed,
         )
         .finalize(FINALIZER, partial(release, referrers=REPOSITORY_REFERRERS))
         .on_outcome(record_events)
         .reasons(*COMMON_REASONS, "DeletionFailed")
-        .build(reconciler.reconcile, workers=workers, backoff=BACKOFF, report=report_ready)
+        .build(check, workers=workers, backoff=BACKOFF, report=report_ready)
     )

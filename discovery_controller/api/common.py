@@ -6,7 +6,6 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from discovery_controller.formats.duration import format_duration, parse_duration
-from discovery_controller.formats.errors import FormatError
 from discovery_controller.runtime.crd.markers import ValidationRule
 from discovery_controller.runtime.objects.resource import Model, Status
 
@@ -14,16 +13,9 @@ DELIVERY_API_VERSION = "delivery.ocm.software/v1alpha1"
 LIFECYCLE_API_VERSION = "lifecycle.discovery-controller.dev/v1alpha1"
 
 
-def _read_duration(value: object) -> object:
-    try:
-        return parse_duration(value) if isinstance(value, str) else value
-    except FormatError as error:
-        raise ValueError(str(error)) from error
-
-
 Duration = Annotated[
     timedelta,
-    BeforeValidator(_read_duration),
+    BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value),
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "maxLength": 64}),
     ValidationRule(

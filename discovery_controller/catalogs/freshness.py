@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from discovery_controller.api import Discovery
-from discovery_controller.catalogs import ResolvedComponent
+from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.runtime import Key
 

@@ -43,9 +43,12 @@ class LruCache(Generic[V]):
         self._entries[key] = (value, size)
         self.used += size
         while self.used > self.limit or len(self._entries) > self._max_entries:
-            _, (_, freed) = self._entries.popitem(last=False)
-            self.used -= freed
-            self.evictions += 1
+            self.evict()
+
+    def evict(self) -> None:
+        """Drop the least recently used entry."""
+        self.used -= self._entries.popitem(last=False)[1][1]
+        self.evictions += 1
 
     def discard(self, key: Hashable) -> None:
         entry = self._entries.pop(key, None)

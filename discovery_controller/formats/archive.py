@@ -98,6 +98,8 @@ def _headers(stream: "_Unpacked") -> Iterator[tarfile.TarInfo]:
             vars(archive).update(members=[], pax_headers={})
             stream.header_room = _MAX_HEADERS_OF_A_MEMBER
             yield header
+    except FormatError:
+        raise
     except (tarfile.TarError, ValueError, IndexError):
         if stream.tell() > tarfile.BLOCKSIZE:
             problem = _DAMAGED

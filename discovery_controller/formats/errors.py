@@ -1,7 +1,7 @@
 """Errors of the readers. No message quotes the input, because the input may be a Secret."""
 
 
-class FormatError(Exception):
+class FormatError(ValueError):
     """The input is malformed. `line` counts from 1; `problem` is the message without it."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:

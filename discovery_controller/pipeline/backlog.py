@@ -22,25 +22,18 @@ SMALL_BYTES = 32 * 1024
 
 class Backlog:
     def __init__(self) -> None:
-        self._places = FairSemaphore(PLACES, per_tenant=PLACES_PER_TENANT)
-        self._holders: set[tuple[str, str]] = set()
+        self.places = FairSemaphore(PLACES, per_tenant=PLACES_PER_TENANT)
+        self.holders: set[tuple[str, str]] = set()
 
     def throttle(self, is_stored: Callable[[Outcome], bool]) -> Throttle:
         """For one `Pipeline.run`. However the run ends, call `release` once its result is gone."""
         return _BacklogThrottle(self, is_stored)
 
-    def has_room(self, tenant: str) -> bool:
-        return self._places.has_room(tenant)
-
-    async def acquire(self, tenant: str, name: str) -> None:
-        await self._places.acquire(tenant)
-        self._holders.add((tenant, name))
-
     def release(self, tenant: str, name: str) -> None:
         """Free the query's place, if it holds one."""
-        if (tenant, name) in self._holders:
-            self._holders.remove((tenant, name))
-            self._places.release(tenant)
+        if (tenant, name) in self.holders:
+            self.holders.remove((tenant, name))
+            self.places.release(tenant)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +43,11 @@ class _BacklogThrottle:
 
     async def try_acquire(self, request: Request, outcome: Outcome) -> bool:
         if outcome.size > SMALL_BYTES and not self.is_stored(outcome):
-            if not self.backlog.has_room(request.tenant):
+            if not self.backlog.places.has_room(request.tenant):
                 return False
             await self.acquire(request)
         return True
 
     async def acquire(self, request: Request) -> None:
-        await self.backlog.acquire(request.tenant, request.name)
+        await self.backlog.places.acquire(request.tenant)
+        self.backlog.holders.add((request.tenant, request.name))

@@ -1,7 +1,8 @@
 """The aggregated subresources of Discovery and Component. Every replica serves them."""
 
 from discovery_controller.api import Component, Discovery, Repository
-from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
+from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
+from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.runtime import Manager, Permission
 from discovery_controller.runtime.aggregated import AggregatedApi
 from discovery_controller.services import Services

@@ -13,7 +13,8 @@ import orjson
 from prometheus_client import CollectorRegistry, Gauge
 
 from discovery_controller.api import Query
-from discovery_controller.catalogs import Catalogs, ResolvedComponent
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.repository import OcmCatalog
@@ -68,9 +69,6 @@ class Answers:
             "Memory of the results that are kept for paging.",
             registry=metrics,
         ).set_function(lambda: self._results.used)
-
-    async def check(self, query: Query, tenant: str) -> None:
-        await self._pipeline.check(query, tenant=tenant)
 
     async def graph(self, question: Question, *, seen_elsewhere: str | None = None) -> Graph:
         return await self._pipeline.resolve(self._request(question, seen_elsewhere))

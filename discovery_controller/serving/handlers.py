@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from prometheus_client import CollectorRegistry
 
 from discovery_controller.api import Component, Discovery, Query, Repository
-from discovery_controller.catalogs import Catalogs, pinned_root, propagated
+from discovery_controller.catalogs.ocm_config import propagated
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import pinned_root
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.pipeline import StageError
 from discovery_controller.runtime import InvalidObject, Json, ReconcileError
@@ -24,7 +26,7 @@ from discovery_controller.serving.bodies import Token
 
 class Handlers:
     def __init__(self, services: Services, catalogs: Catalogs, metrics: CollectorRegistry) -> None:
-        self._catalogs = catalogs
+        self._catalogs, self._pipeline = catalogs, services.pipeline
         self._answers = Answers(services, catalogs, metrics)
 
     async def result(self, call: Call) -> Stream:
@@ -35,7 +37,7 @@ class Handlers:
         namespace, query = call.key.namespace, bodies.query_in(discovery.spec)
         with _failures_as_status():
             if token is None:
-                await self._answers.check(query, namespace)
+                await self._pipeline.check(query, tenant=namespace)
             component = await _named(call, Component, discovery.spec.component_ref.name)
             resolved = pinned_root(component)
             entries = await self._catalogs.effective_config(call.client, discovery, component)
@@ -54,7 +56,7 @@ class Handlers:
         query = (await call.body(bodies.QueryBody)).query_for(call.key.name)
         with _failures_as_status():
             if token is None:
-                await self._answers.check(query, call.key.namespace)
+                await self._pipeline.check(query, tenant=call.key.namespace)
             return await self._page(await self._about_component(call, query), limit, token)
 
     async def graph(self, call: Call) -> Stream:

@@ -3,7 +3,7 @@
 import asyncio
 
 from discovery_controller.cli.demo.catalog import ROOT, sample_catalog
-from discovery_controller.cli.demo.tour import ready_condition
+from discovery_controller.lifecycle.readiness import condition_of
 from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.testing import eventually
 
@@ -62,3 +62,7 @@ def when_reconciled(plane, applied, reason="Succeeded"):
         return found
 
     return eventually(reconciled)
+
+
+def ready_condition(stored):
+    return condition_of(stored, "Ready")

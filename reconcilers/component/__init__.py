@@ -3,12 +3,15 @@
 from functools import partial
 
 from discovery_controller.api import Component, Repository
-from discovery_controller.api.cached import WITHOUT_PAYLOAD, CachedDiscovery
-from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs
+from discovery_controller.api.cached import (
+    DISCOVERIES_BY_COMPONENT,
+    WITHOUT_PAYLOAD,
+    CachedDiscovery,
+)
+from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
+from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.runtime import (
     Controller,
-    Index,
-    Key,
     Manager,
     any_of,
     changed,
@@ -17,17 +20,14 @@ from discovery_controller.runtime import (
 from discovery_controller.services import Services
 from reconcilers.component.reconciler import REASONS, ComponentReconciler
 from reconcilers.conventions import BACKOFF, COMMON_REASONS, record_events, report_ready
-from reconcilers.protection import COMPONENT_REFERRERS, only_terminating, release
-
-FINALIZER = "finalizers.ocm.software/component"
-
-_BY_REPOSITORY = Index(
-    Component, lambda component: [component.key.sibling(component.spec.repository_ref.name)]
+from reconcilers.protection import (
+    COMPONENT_REFERRERS,
+    COMPONENTS_BY_REPOSITORY,
+    only_terminating,
+    release,
 )
 
-
-def _component_of(discovery: CachedDiscovery) -> list[Key]:
-    return [discovery.key.sibling(discovery.spec.component_ref.name)]
+FINALIZER = "finalizers.ocm.software/component"
 
 
 def _address(repository: Repository) -> object:
@@ -48,10 +48,10 @@ def setup(manager: Manager) -> None:
     when = any_of(generation_changed, changed(_finalizers_on_deletion))
     manager.add(
         Controller.for_(Component, when=when)
-        .watches(Repository, enqueue=_BY_REPOSITORY, cancel_when=changed(_address))
+        .watches(Repository, enqueue=COMPONENTS_BY_REPOSITORY, cancel_when=changed(_address))
         .watches(
             CachedDiscovery,
-            enqueue=only_terminating(manager, Component, _component_of),
+            enqueue=only_terminating(manager, Component, DISCOVERIES_BY_COMPONENT),
             when=generation_changed,
             projection=WITHOUT_PAYLOAD,
         )

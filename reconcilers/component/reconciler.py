@@ -1,7 +1,10 @@
 """One run of a Component: choose a version, fetch it, verify it, publish it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import re2
 
 from discovery_controller.api import (
     Component,
@@ -10,11 +13,12 @@ from discovery_controller.api import (
     ComponentStatus,
     Repository,
 )
-from discovery_controller.catalogs import Catalogs
+from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.semver import Constraint, SemverError, Version
 from discovery_controller.ocm.signing.verify import verify_signature
 from discovery_controller.runtime import (
     Cache,
@@ -24,12 +28,12 @@ from discovery_controller.runtime import (
     Key,
     ReconcileError,
     Result,
+    TerminalError,
 )
-from reconcilers.component import versions
 from reconcilers.component.keys import FETCH_FAILED, PublicKey, public_keys
-from reconcilers.component.versions import CHECK_FAILED
 from reconcilers.conventions import next_poll, registry_failure
 
+CHECK_FAILED = "CheckVersionFailed"
 REASONS = ("GetResourceFailed", CHECK_FAILED, FETCH_FAILED, "DeletionFailed")
 
 
@@ -58,8 +62,8 @@ class ComponentReconciler:
 
         version = await _choose(spec, catalog)
         if version is None:
-            return Result.waiting(CHECK_FAILED, versions.no_match_message(spec), requeue_after=poll)
-        if refusal := versions.downgrade_refusal(component, version):
+            return Result.waiting(CHECK_FAILED, _no_match_message(spec), requeue_after=poll)
+        if refusal := _downgrade_refusal(component, version):
             return Result.waiting(CHECK_FAILED, refusal, requeue_after=poll)
 
         keys = await public_keys(ctx.client, component)
@@ -90,12 +94,51 @@ def _ready_repository(cache: Cache, key: Key) -> Repository:
 
 
 async def _choose(spec: ComponentSpec, catalog: OcmCatalog) -> str | None:
-    if versions.is_pinned(spec):
+    # One version is used as written, with no listing or filter.
+    if Version.try_parse(spec.semver) is not None:
         return spec.semver
     try:
-        return await catalog.newest(spec.component, versions.version_test(spec))
+        return await catalog.newest(spec.component, _version_test(spec))
     except OcmError as error:
         raise registry_failure(CHECK_FAILED, f"versions of {spec.component}", error) from error
+
+
+def _version_test(spec: ComponentSpec) -> Callable[[Version], bool]:
+    try:
+        constraint = Constraint.parse(spec.semver)
+    except SemverError as error:
+        raise TerminalError(CHECK_FAILED, f"semver: {error}") from error
+    if not spec.semver_filter:
+        return constraint.matches
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern = re2.compile(spec.semver_filter, options)
+    except re2.error as error:
+        cause = error.args[0]
+        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
+        raise TerminalError(CHECK_FAILED, f"semverFilter is not valid RE2: {cause}") from error
+    return lambda version: constraint.matches(version) and bool(pattern.search(version.text))
+
+
+def _no_match_message(spec: ComponentSpec) -> str:
+    also = f" and the filter {spec.semver_filter!r}" if spec.semver_filter else ""
+    return f"no version of {spec.component} matches {spec.semver!r}{also}"
+
+
+def _downgrade_refusal(component: Component, candidate: str) -> str | None:
+    """Why `candidate` may not replace the version in the status, if it may not."""
+    spec, current = component.spec, component.status.component
+    # Versions of different components say nothing about each other.
+    if spec.downgrade_policy == "Allow" or current is None or current.component != spec.component:
+        return None
+    old, new = Version.try_parse(current.version), Version.try_parse(candidate)
+    if old is None or new is None or new >= old:
+        return None
+    return (
+        f"version {candidate} of {spec.component} is below {current.version}, which is in use: "
+        "set downgradePolicy to Allow to downgrade"
+    )
 
 
 def _verify(descriptor: Descriptor, keys: list[PublicKey]) -> None:

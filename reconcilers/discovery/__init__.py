@@ -6,8 +6,10 @@ from discovery_controller.api.cached import (
     WITHOUT_PAYLOAD,
     CachedDiscovery,
 )
-from discovery_controller.catalogs import INHERITANCE_PERMISSIONS, Catalogs, what_readers_see
 from discovery_controller.catalogs.freshness import Freshness
+from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import what_readers_see
 from discovery_controller.cel.parser import load_grammar
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Controller, Manager, changed, generation_changed

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
-from discovery_controller.catalogs import Catalogs, ResolvedComponent, resolved_component
 from discovery_controller.catalogs.freshness import Freshness
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import ResolvedComponent, resolved_component
 from discovery_controller.pipeline import Outcome, Pipeline, StageError
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError

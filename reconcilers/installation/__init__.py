@@ -2,12 +2,14 @@
 
 from datetime import timedelta
 from functools import partial
+from operator import countOf
 
 from prometheus_client import Gauge
 
 from discovery_controller.api import Component
 from discovery_controller.api.installation import Installation
-from discovery_controller.catalogs import Catalogs, what_readers_see
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import what_readers_see
 from discovery_controller.lifecycle.ownership import NAMESPACES
 from discovery_controller.runtime import (
     Backoff,
@@ -71,7 +73,7 @@ def setup(manager: Manager) -> None:
         registry=manager.registry,
     )
     for state in STATES:
-        by_state.labels(state).set_function(partial(_count, reconciler, state))
+        by_state.labels(state).set_function(partial(countOf, reconciler.states.values(), state))
 
     by_component = Index(Installation, _component_of)
     when = any_of(generation_changed, changed(_finalizers_in_the_way))
@@ -92,7 +94,3 @@ def setup(manager: Manager) -> None:
         .build(reconciler.reconcile, workers=settings.workers, backoff=_BACKOFF, report=None)
     )
     protect_components(manager, by_component, projection=_SMALL_PAGES)
-
-
-def _count(reconciler: InstallationReconciler, state: str) -> int:
-    return list(reconciler.states.values()).count(state)

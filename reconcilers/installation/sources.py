@@ -3,7 +3,6 @@
 import hashlib
 import sys
 import time
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,8 +11,10 @@ from functools import partial
 import orjson
 
 from discovery_controller.api.installation import ConfigMapSource, Installation, OcmSource
-from discovery_controller.catalogs import Catalogs, resolved_component
+from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.roots import resolved_component
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
@@ -25,8 +26,9 @@ from discovery_controller.ocm.graph.locate import Located, LocateError, locate
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
 from reconcilers.conventions import registry_failure
 
-_REMEMBERED_BYTES = 64 * MIB
 _OVERHEAD_BYTES = 1000
+# There is room for the largest source.
+_REMEMBERED_BYTES = MAX_SOURCE_BYTES + 2 * MIB
 _UNAVAILABLE = "SourceUnavailable"
 
 
@@ -42,8 +44,7 @@ class Sources:
     def __init__(self, catalogs: Catalogs, tag_ttl: timedelta) -> None:
         self._catalogs = catalogs
         self._tag_ttl = tag_ttl
-        self._parsed: OrderedDict[tuple[str, str], tuple[list[Manifest], int]] = OrderedDict()
-        self._size = 0
+        self._parsed: LruCache[list[Manifest]] = LruCache(_REMEMBERED_BYTES)
         self._downloads = FairSemaphore(sys.maxsize, per_tenant=4)
 
     async def load(
@@ -74,7 +75,7 @@ class Sources:
     async def _from_files(self, key: Key, description: str, files: Mapping[str, bytes]) -> Loaded:
         hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         content = key.namespace, hashlib.sha256(orjson.dumps(hashes)).hexdigest()
-        if (manifests := self._recall(content)) is None:
+        if (manifests := self._parsed.get(content)) is None:
             try:
                 manifests = await self._catalogs.off_loop(
                     key.namespace, lambda: read_manifests(files)
@@ -103,7 +104,7 @@ class Sources:
             _refuse_unsupported(located)
             resource = hashlib.sha256(orjson.dumps(located.resource)).hexdigest()
             content = key.namespace, f"{located.fetched.manifest_digest} {resource}"
-            if (manifests := self._recall(content)) is not None:
+            if (manifests := self._parsed.get(content)) is not None:
                 return Loaded(str(located), manifests)
             access = located.resource["access"]
             blob = await catalog.local_blob(located.fetched, access, limit=MAX_SOURCE_BYTES)
@@ -123,20 +124,9 @@ class Sources:
         self._remember(content, manifests)
         return Loaded(str(located), manifests)
 
-    def _recall(self, content: tuple[str, str]) -> list[Manifest] | None:
-        if content not in self._parsed:
-            return None
-        self._parsed.move_to_end(content)
-        return self._parsed[content][0]
-
     def _remember(self, content: tuple[str, str], manifests: list[Manifest]) -> None:
-        if content in self._parsed:
-            return
-        size = _OVERHEAD_BYTES + sum(len(each.encoded) + _OVERHEAD_BYTES for each in manifests)
-        self._parsed[content] = manifests, size
-        self._size += size
-        while self._size > _REMEMBERED_BYTES and len(self._parsed) > 1:
-            self._size -= self._parsed.popitem(last=False)[1][1]
+        size = sum(len(each.encoded) + _OVERHEAD_BYTES for each in manifests)
+        self._parsed.put(content, manifests, size)
 
 
 def _refuse_unsupported(located: Located) -> None:

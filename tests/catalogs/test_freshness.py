@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from discovery_controller.api import Component, ComponentDigest, Discovery
-from discovery_controller.catalogs import ResolvedComponent
 from discovery_controller.catalogs.freshness import Freshness
+from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.ocm.descriptor.model import ComponentId
 
 TTL = 1800

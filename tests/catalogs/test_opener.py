@@ -2,7 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from discovery_controller.catalogs import Catalogs
+from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.services import Services, Settings
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import sys
-import time
 from collections.abc import Callable
 from importlib.resources import files
 from typing import TypeVar
@@ -16,11 +15,12 @@ from rich.text import Text
 
 from discovery_controller.cli.demo.catalog import sample_catalog
 from discovery_controller.formats.json_types import Json
+from discovery_controller.lifecycle.readiness import condition_of
 from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.runtime import Key
 from discovery_controller.runtime.aggregated import AggregatedApi
 from discovery_controller.serving.bodies import API_VERSION
-from discovery_controller.testing import ControlPlane, Registry, RequestError, free_port
+from discovery_controller.testing import ControlPlane, Registry, RequestError, eventually, free_port
 from discovery_controller.testing.ports import LOOPBACK
 from discovery_controller.testing.process import Process
 
@@ -47,10 +47,6 @@ _FOREIGN_COUPON = {
     "metadata": {"name": "made-by-hand"},
     "spec": {"percent": 50},
 }
-
-
-class _NotYetError(Exception):
-    """The message says what is still being waited for."""
 
 
 class Tour:
@@ -97,7 +93,7 @@ class Tour:
         def answer() -> Json:
             conditions = self._read(self._api_service)["status"].get("conditions", [])
             if not any(each["status"] == "True" for each in conditions):
-                raise _NotYetError(f"the aggregated API is not available: {conditions}")
+                raise AssertionError(f"the aggregated API is not available: {conditions}")
             path = f"{_OBJECTS}/components/shop/query"
             reply: Json = self._plane.request("POST", path, {"spec": _QUERY})
             return reply
@@ -118,14 +114,17 @@ class Tour:
 
     def show_deletion(self) -> None:
         def blocked() -> str:
-            condition = ready_condition(self._read(self._installation))
+            condition = condition_of(self._read(self._installation), "Ready")
             if condition["reason"] != "DeletionBlocked":
-                raise _NotYetError(f"the deletion is not blocked: {condition['message']}")
+                raise AssertionError(f"the deletion is not blocked: {condition['message']}")
             return str(condition["message"])
 
-        def gone() -> None:
+        def gone() -> bool:
             if stored := self._read(self._installation):
-                raise _NotYetError(f"the Installation stays: {ready_condition(stored)['message']}")
+                raise AssertionError(
+                    f"the Installation stays: {condition_of(stored, 'Ready')['message']}"
+                )
+            return True
 
         say = self._console.print
         [coupon] = self._plane.apply(_FOREIGN_COUPON)
@@ -139,7 +138,7 @@ class Tour:
     def _print_ready(self, stored: Json, records: list[Json] | None) -> None:
         """Prints a Ready object and, if it has records, the question that they answer."""
         name = f"{stored['kind']} {stored['metadata']['name']}"
-        message = ready_condition(stored)["message"]
+        message = condition_of(stored, "Ready")["message"]
         headline = Text.assemble((name, "bold"), "  ", ("Ready", "green"), f"  {message}")
         if records is None:
             self._console.print(headline)
@@ -162,12 +161,12 @@ class Tour:
 
         def ready() -> Json:
             stored = self._read(applied)
-            condition = ready_condition(stored)
+            condition = condition_of(stored, "Ready")
             current = condition.get("observedGeneration") == applied["metadata"]["generation"]
             if not current or condition["status"] != "True":
                 name = f"{applied['kind']} {applied['metadata']['name']}"
                 cause = condition.get("message", "it has no status")
-                raise _NotYetError(f"{name} is not Ready: {cause}")
+                raise AssertionError(f"{name} is not Ready: {cause}")
             return stored
 
         return self._wait_for(ready)
@@ -178,21 +177,19 @@ class Tour:
         return self._plane.get(*kind, name, namespace=_NAMESPACE) or {}
 
     def _wait_for(self, attempt: Callable[[], T]) -> T:
-        """Repeats `attempt` while it raises `_NotYetError` or the API server refuses it."""
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
-        while True:
+        """Repeats `attempt` while it raises AssertionError or the API server refuses it."""
+
+        def checked() -> T:
             self.check_controller()
             try:
                 return attempt()
-            except (_NotYetError, RequestError) as error:
-                if time.monotonic() > deadline:
-                    raise click.ClickException(str(error)) from None
-            time.sleep(0.05)
+            except RequestError as error:
+                raise AssertionError(str(error)) from None
 
-
-def ready_condition(stored: Json) -> Json:
-    conditions = stored.get("status", {}).get("conditions", [])
-    return next((found for found in conditions if found["type"] == "Ready"), {})
+        try:
+            return eventually(checked, timeout=_TIMEOUT_SECONDS)
+        except AssertionError as error:
+            raise click.ClickException(str(error.__cause__)) from None
 
 
 def _asset(name: str) -> str:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Literal
 
 from discovery_controller.api import ComponentDigest, Query
 from discovery_controller.cli.options import ReadOptions
@@ -13,7 +11,7 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.reference import ComponentReference
 from discovery_controller.ocm.signing.digest import descriptor_digest
 from discovery_controller.pipeline import Graph, Outcome, Pipeline, StageError
-from discovery_controller.runtime.objects.resource import Condition
+from discovery_controller.runtime import Status, set_condition
 
 _GENERATION = 1
 
@@ -69,9 +67,9 @@ def status_of(answers: Sequence[Answer]) -> Json:
         for item in each.result.items
     ]
     if failed is not None and isinstance(failed.result, StageError):
-        conditions = _failure(failed.result, f"{failed.root}: {failed.result.message}")
+        conditions = _conditions(f"{failed.root}: {failed.result.message}", failed.result)
     else:
-        conditions = _success(f"discovery succeeded with {len(items)} results")
+        conditions = _conditions(f"discovery succeeded with {len(items)} results")
     roots = [{"root": each.root, **_status(each)} for each in answers]
     return {"conditions": conditions, "roots": roots} | {each.field: items for each in outcomes}
 
@@ -89,14 +87,14 @@ def _status(answer: Answer) -> Json:
     result = answer.result
     if isinstance(result, StageError):
         graph_hash = {"graphHash": result.graph_hash} if result.graph_hash else {}
-        return {"conditions": _failure(result, result.message), **graph_hash}
+        return {"conditions": _conditions(result.message, result), **graph_hash}
     assert answer.graph is not None
     root = answer.graph.nodes[answer.graph.root].descriptor
     digest = str(ComponentDigest.model_validate(descriptor_digest(root).to_json()))
     summary = result.summary.to_json()
     summary["root"]["digest"] = digest
     return {
-        "conditions": _success(result.message),
+        "conditions": _conditions(result.message),
         "observedGeneration": _GENERATION,
         **({"observedComponentDigest": digest} if result.digest_chain_whole else {}),
         "graphHash": result.graph_hash,
@@ -104,21 +102,9 @@ def _status(answer: Answer) -> Json:
     }
 
 
-def _success(message: str) -> list[Json]:
-    return [_condition("Ready", "True", "Succeeded", message)]
-
-
-def _failure(error: StageError, message: str) -> list[Json]:
-    stalled = [] if error.retry else [_condition("Stalled", "True", error.reason, message)]
-    return [_condition("Ready", "False", error.reason, message), *stalled]
-
-
-def _condition(kind: str, status: Literal["True", "False"], reason: str, message: str) -> Json:
-    return Condition(
-        type=kind,
-        status=status,
-        reason=reason,
-        message=message[:32768],
-        observed_generation=_GENERATION,
-        last_transition_time=datetime.now(UTC).replace(microsecond=0),
-    ).to_json()
+def _conditions(message: str, error: StageError | None = None) -> list[Json]:
+    status, reason = Status(), error.reason if error else "Succeeded"
+    set_condition(status, "Ready", error is None, reason, message, generation=_GENERATION)
+    if error and not error.retry:
+        set_condition(status, "Stalled", True, reason, message, generation=_GENERATION)
+    return [condition.to_json() for condition in status.conditions]

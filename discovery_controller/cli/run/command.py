@@ -10,6 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from discovery_controller.formats.duration import parse_duration
+from discovery_controller.runtime.address import is_off, parse_address
+from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.objects.labels import LabelSelector
+
 if TYPE_CHECKING:
     from discovery_controller.cli.run.assembly import Flags
 
@@ -22,6 +27,14 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
+class _Flag(click.Option):
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        try:
+            return super().type_cast_value(ctx, value)
+        except ConfigurationError as error:
+            raise click.BadParameter(str(error), ctx, self) from None
+
+
 def _flag(name: str, help: str, **options: Any) -> Callable[[_Command], _Command]:
     variable = "DISCOVERY_CONTROLLER_" + name.removeprefix("--").replace("-", "_").upper()
     if options.get("type") is bool:
@@ -29,7 +42,7 @@ def _flag(name: str, help: str, **options: Any) -> Callable[[_Command], _Command
         options |= {"is_flag": False, "flag_value": True, "default": False, "metavar": "[BOOL]"}
     else:
         options["show_default"] = "default" in options
-    return click.option(name, envvar=variable, help=help, **options)
+    return click.option(name, cls=_Flag, envvar=variable, help=help, **options)
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -66,38 +79,19 @@ def _size(text: str) -> int:
 
 
 def _duration(text: str) -> timedelta:
-    from discovery_controller.formats.duration import parse_duration
-    from discovery_controller.formats.errors import FormatError
-
-    try:
-        duration = parse_duration(text)
-    except FormatError as error:
-        raise ValueError(str(error)) from None
-    if duration < timedelta(0):
+    if (duration := parse_duration(text)) < timedelta(0):
         raise ValueError(f"{text!r} is negative")
     return duration
 
 
 def _address(text: str) -> str:
-    from discovery_controller.runtime.address import is_off, parse_address
-    from discovery_controller.runtime.errors import ConfigurationError
-
-    try:
-        if not is_off(text):
-            parse_address(text)
-    except ConfigurationError as error:
-        raise ValueError(str(error)) from None
+    if not is_off(text):
+        parse_address(text)
     return text
 
 
 def _selector(text: str) -> str:
-    from discovery_controller.runtime.errors import ConfigurationError
-    from discovery_controller.runtime.objects.labels import LabelSelector
-
-    try:
-        LabelSelector(text)
-    except ConfigurationError as error:
-        raise ValueError(str(error)) from None
+    LabelSelector(text)
     return text
 
 

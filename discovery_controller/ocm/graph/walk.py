@@ -91,11 +91,13 @@ class Walker:
     """Follows references concurrently. The first failure cancels the rest."""
 
     def __init__(self, *, max_versions: int = MAX_VERSIONS, max_bytes: int = MAX_BYTES) -> None:
-        self._shared = _Shared(max_versions, max_bytes)
+        self.max_versions, self.max_bytes = max_versions, max_bytes
+        self.walks = FairSemaphore(sys.maxsize, per_tenant=_WALKS_PER_REGISTRY)
+        self.turns = FairSemaphore(_WALKS_PER_TURN)
         self._in_use: WeakValueDictionary[tuple[ComponentId, str], Graph] = WeakValueDictionary()
 
     async def walk(self, request: WalkRequest) -> Graph:
-        walk = _Walk(request, self._shared)
+        walk = _Walk(request, self)
         await walk.run()
         key = (request.root, request.catalog.fingerprint)
         known = self._in_use.get(key)
@@ -108,16 +110,6 @@ class Walker:
         return graph
 
 
-class _Shared:
-    """What the walks of one walker have in common."""
-
-    def __init__(self, max_versions: int, max_bytes: int) -> None:
-        self.max_versions = max_versions
-        self.max_bytes = max_bytes
-        self.walks = FairSemaphore(sys.maxsize, per_tenant=_WALKS_PER_REGISTRY)
-        self.turns = FairSemaphore(_WALKS_PER_TURN)
-
-
 @dataclass(slots=True)
 class _Lane:
     """What one walk still needs from one registry."""
@@ -128,10 +120,10 @@ class _Lane:
 
 
 class _Walk:
-    def __init__(self, request: WalkRequest, shared: _Shared) -> None:
+    def __init__(self, request: WalkRequest, walker: Walker) -> None:
         self.nodes: dict[ComponentId, Fetched] = {}
         self._request = request
-        self._shared = shared
+        self._walker = walker
         self._found_in: dict[ComponentId, ComponentId | None] = {}
         self._bytes = 0
         self._lanes: dict[tuple[str, ...], _Lane] = {}
@@ -142,8 +134,8 @@ class _Walk:
 
     def _want(self, id: ComponentId, parent: ComponentId | None) -> None:
         self._found_in[id] = parent
-        if len(self._found_in) > self._shared.max_versions:
-            raise self._too_large(f"{self._shared.max_versions:,} component versions")
+        if len(self._found_in) > self._walker.max_versions:
+            raise self._too_large(f"{self._walker.max_versions:,} component versions")
         try:
             repositories = self._request.catalog.repositories_for(id, from_base=parent is None)
         except OcmError as error:
@@ -158,10 +150,10 @@ class _Walk:
 
     async def _drain(self, hosts: tuple[str, ...], lane: _Lane) -> None:
         tenant = self._request.tenant
-        async with self._shared.walks.hold(" ".join((tenant, *hosts))):
+        async with self._walker.walks.hold(" ".join((tenant, *hosts))):
             while lane.waiting or lane.fetching:
                 if lane.waiting and lane.fetching < _FETCHES_PER_WALK:
-                    async with self._shared.turns.hold(tenant):
+                    async with self._walker.turns.hold(tenant):
                         self._advance(lane)
                         await asyncio.sleep(0)
                 else:
@@ -216,8 +208,8 @@ class _Walk:
 
     def _charge(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > self._shared.max_bytes:
-            raise self._too_large(f"{format_size(self._shared.max_bytes)} of descriptors in memory")
+        if self._bytes > self._walker.max_bytes:
+            raise self._too_large(f"{format_size(self._walker.max_bytes)} of descriptors in memory")
 
     def _too_large(self, limit: str) -> WalkError:
         root = self._request.root

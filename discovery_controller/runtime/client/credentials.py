@@ -12,7 +12,6 @@ from pathlib import Path
 
 import orjson
 
-from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.text import decode_text
 from discovery_controller.runtime.client.config import ClusterConfig, Material
@@ -70,7 +69,7 @@ class Credentials:
             issued = {"token": await _provider_token(config.server, config.auth_provider)}
         try:
             authorization, tls = await asyncio.to_thread(self._assemble, issued)
-        except (OSError, ValueError, FormatError) as error:
+        except (OSError, ValueError) as error:
             raise ConfigurationError(
                 f"cannot load the credentials for {config.server}: {error}"
             ) from error

@@ -3,13 +3,13 @@
 import asyncio
 import socket
 import time
-from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import structlog
 
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.client.endpoint import Endpoint
 from discovery_controller.runtime.controller.backoff import TokenBuckets
@@ -63,7 +63,7 @@ class Recorder:
         self._instance = truncated(socket.gethostname(), _LONGEST_WORD_BYTES)
         self._dropped = metrics.dropped_events
         self._queue: asyncio.Queue[tuple[_Occurrence, _Series]] = asyncio.Queue(_QUEUE_SIZE)
-        self._series: OrderedDict[_Occurrence, _Series] = OrderedDict()
+        self._series: LruCache[_Series] = LruCache(max_entries=_REMEMBERED_SERIES)
         self._allowance = TokenBuckets(1 / _REFILL_SECONDS, _BURST)
 
     def record(self, subject: Subject, type: str, reason: str, note: str) -> None:
@@ -74,15 +74,13 @@ class Recorder:
             truncated(reason, _LONGEST_WORD_BYTES),
             truncated(note, _LONGEST_NOTE_BYTES),
         )
-        series = self._series.pop(occurrence, None)
+        series = self._series.get(occurrence)
         if series is None or now - series.last_seen > _SERIES_SECONDS:
             name = f"{subject.key.name[:230].rstrip('.-')}.{time.time_ns():x}"
             series = _Series(Key(subject.key.namespace or "default", name))
         series.count += 1
         series.last_seen = now
-        self._series[occurrence] = series
-        if len(self._series) > _REMEMBERED_SERIES:
-            self._series.popitem(last=False)
+        self._series.put(occurrence, series)
         # Each type has its own allowance, so that many warnings do not hide the recovery.
         if self._queue.full() or not self._allowance.try_take((subject.uid, type), now):
             self._dropped.inc()

@@ -26,10 +26,6 @@ def informer_for(informers: Informers, watch: Watch) -> Informer:
     return informers.shared(watch.kind, watch.projection, selector)
 
 
-def own_key(entry: Entry) -> Iterable[Key]:
-    return (entry.key,)
-
-
 def mapper_for(watch: Watch, primary: Informer) -> Mapper | None:
     enqueue = watch.enqueue
     if enqueue is None:

@@ -18,7 +18,6 @@ from aiohttp import web
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 
-from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.pem import read_pem
 from discovery_controller.runtime.address import parse_address
 from discovery_controller.runtime.errors import ConfigurationError
@@ -62,7 +61,7 @@ class Listener:
         try:
             context = await asyncio.to_thread(self._loaded_context, material)
             trusted = frozenset(block.content for block in read_pem(material.client_ca))
-        except (OSError, ValueError, FormatError) as error:
+        except (OSError, ValueError) as error:
             raise ConfigurationError(f"cannot load the certificate, key or CA: {error}") from error
         self._material, self._current = material, context
         self._trusted = self._trusted_by[context] = trusted

@@ -5,7 +5,6 @@ import ssl
 from pathlib import Path
 
 from discovery_controller.concurrency.threads import ThreadRunner
-from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.text import decode_text
 from discovery_controller.ocm.errors import ConfigError
 
@@ -39,7 +38,7 @@ def _add_certificates(context: ssl.SSLContext, path: Path) -> None:
     try:
         certificates = _CERTIFICATE.findall(decode_text(path.read_bytes()))
         context.load_verify_locations(cadata="\n".join(certificates))
-    except (FormatError, ValueError, TypeError, ssl.SSLError):
+    except (ValueError, TypeError, ssl.SSLError):
         raise ConfigError(f"the CA file {path} does not hold valid PEM certificates") from None
     except OSError as error:
         raise ConfigError(f"cannot read the CA file {path}: {error.strerror}") from None
