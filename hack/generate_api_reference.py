@@ -170,7 +170,9 @@ class Spelling(ast.NodeTransformer):
 def default_in(value: ast.expr | None) -> ast.expr | None:
     """Without the `Field(...)` or `field(...)` around it."""
     match value:
-        case ast.Call(func=ast.Name(id="Field" | "field"), keywords=keywords):
+        case ast.Call(
+            func=ast.Name(id="Field" | "field") | ast.Attribute(attr="field"), keywords=keywords
+        ):
             given = {keyword.arg: keyword.value for keyword in keywords}
             if isinstance(factory := given.get("default_factory"), ast.Lambda):
                 return factory.body

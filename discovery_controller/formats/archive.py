@@ -148,7 +148,8 @@ class _Unpacked:
     def read_up_to(self, size: int) -> bytes:
         data = io.BytesIO()
         try:
-            while chunk := self._file.read(min(_CHUNK, size - data.tell())):
+            while size > 0 and (chunk := self._file.read(min(_CHUNK, size))):
+                size -= len(chunk)
                 self._packed.surplus = max(0, self._packed.surplus - 2 * len(chunk))
                 self._position += data.write(chunk)
                 self.check_limit(self._position)

@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import tarfile
+import time
 from typing import NamedTuple
 
 import pytest
@@ -72,12 +73,12 @@ def start_up(tmp_path_factory):
 
 @pytest.fixture
 def refusal(start_up, tmp_path):
-    def refused(repository, code=1, root=PINNED_ROOT):
+    def refused(repository, code=1, root=PINNED_ROOT, unavoidable=0):
         run = query(repository, tmp_path, root)
         assert run.code == code
         assert "Traceback" not in run.error
         # CPU time, which a busy machine does not stretch as it does the clock.
-        assert run.cpu_seconds - start_up < 2
+        assert run.cpu_seconds - start_up - unavoidable < 2
         return run.error
 
     return refused
@@ -190,7 +191,12 @@ def test_a_tag_list_without_end(server, refusal, page, requests):
 
 def test_an_archive_of_over_80_000_members(tmp_path, refusal):
     (tmp_path / "many.tgz").write_bytes(gzip.compress(tarfile.TarInfo("a").tobuf() * 1000) * 81)
-    assert "80,000 members" in refusal(tmp_path / "many.tgz", code=2)
+    # The members must be counted, which takes what the standard library needs to list them.
+    started = time.process_time()
+    with tarfile.open(tmp_path / "many.tgz") as archive:
+        archive.getmembers()
+    listing = time.process_time() - started
+    assert "80,000 members" in refusal(tmp_path / "many.tgz", code=2, unavoidable=listing)
 
 
 def test_a_graph_of_over_20_000_versions(server, refusal):
