@@ -8,15 +8,15 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-# These need a browser, Prometheus or a package index, so each has a target of its own.
-SEPARATE_SUITES := e2e/page e2e/monitoring e2e/packaging
+# These need a browser, Prometheus, a package index or minutes, so each has a target of its own.
+SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging
 
 # Packages are installed uncompiled, so without this every process would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test lint format manifests oracle page-test monitoring-test \
-	packaging-test chaos chaos-short bench
+	operators-test packaging-test chaos chaos-short bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,6 +66,9 @@ page-test: $(INSTALLED) ## Test the graph page in a browser (needs Chromium)
 
 monitoring-test: $(INSTALLED) ## Test the alerts and the dashboard (needs Prometheus)
 	$(BIN)/pytest e2e/monitoring $(ARGS)
+
+operators-test: $(INSTALLED) ## Install, upgrade and remove real operators (needs ../shared/data)
+	$(BIN)/pytest e2e/operators $(ARGS)
 
 packaging-test: $(INSTALLED) ## Test a fresh clone, the wheel and the image's steps
 	$(BIN)/pytest e2e/packaging $(ARGS)

@@ -24,12 +24,14 @@ from discovery_controller.api.discovery import (
 from discovery_controller.api.installation import (
     ConfigMapSource,
     DefinedType,
+    IgnoredFields,
     Installation,
     InstallationSpec,
     InstallationStatus,
     InventoryEntry,
     ManagedType,
     OcmSource,
+    Release,
     Source,
 )
 from discovery_controller.api.refresh_request import (
@@ -53,6 +55,7 @@ __all__ = [
     "DiscoverySpec",
     "DiscoveryStatus",
     "Extract",
+    "IgnoredFields",
     "Installation",
     "InstallationSpec",
     "InstallationStatus",
@@ -63,6 +66,7 @@ __all__ = [
     "RefreshRequest",
     "RefreshRequestSpec",
     "RefreshRequestStatus",
+    "Release",
     "Repository",
     "RepositorySpec",
     "RepositoryStatus",

@@ -10,7 +10,7 @@ from discovery_controller.runtime.crd.markers import Column, CrdOptions, Validat
 from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource, Status
 
 AdoptionPolicy = Literal["IfUnowned", "Never", "Always"]
-UpdatePolicy = Literal["SsaOverride", "SsaMerge", "Replace", "Recreate"]
+UpdatePolicy = Literal["SsaOverride", "SsaMerge", "Replace", "Recreate", "RecreateIfImmutable"]
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
@@ -65,6 +65,21 @@ class ManagedType(Model):
     """A kind, or `*` for any."""
 
 
+class IgnoredFields(Model):
+    """Fields that others manage. They are set when an object is created, and then left alone."""
+
+    group: str | None = Field(default=None, max_length=253)
+    """The objects' API group; empty for the core group. Without it, any."""
+    kind: str | None = Field(default=None, max_length=63)
+    """Without it, any kind."""
+    name: str | None = Field(default=None, max_length=512)
+    """Without it, any name."""
+    paths: list[Annotated[str, Field(max_length=1024, pattern="^/.")]] = Field(
+        min_length=1, max_length=100
+    )
+    """JSON pointers, such as `/spec/replicas`. `*` stands for every item or key."""
+
+
 class InstallationSpec(Model):
     """What to apply, as whom, and what becomes of it. Annotations on an object override this."""
 
@@ -87,6 +102,8 @@ class InstallationSpec(Model):
     """Whether to create namespaces that the objects need. Those are never deleted."""
     additional_managed_types: list[ManagedType] | None = Field(default=None, max_length=100)
     """Types that a controller in the set installs by itself."""
+    ignore_fields: list[IgnoredFields] | None = Field(default=None, max_length=100)
+    """Fields that drift repair and updates leave alone."""
     requeue_interval: Duration = timedelta(minutes=10)
     """Time between checks for drift. `0s` turns them off."""
     reapply_interval: Duration = timedelta(minutes=60)
@@ -135,8 +152,27 @@ class InventoryEntry(Model):
     """How far it has come: `ScheduledForApplication`, `Creating`, `Updating`, `Ready`,
     `ScheduledForCompletion`, `Completing`, `Completed`, `ScheduledForDeletion` or `Deleting`."""
     status: str | None = None
-    """Its readiness: `Current`, `InProgress`, `Failed` or `Terminating`."""
+    """Its readiness: `Current`, `InProgress`, `Suspended`, `Failed` or `Terminating`."""
     last_applied_at: datetime | None = None
+    hook: str | None = None
+    """A Helm hook's last run, such as `pre-upgrade/3`. It also marks the delete hooks' Secret."""
+    adopted_from: str | None = None
+    """`Helm`, if the object was part of a Helm release."""
+    never_available: bool | None = None
+    """Set for an APIService that we created, until it is seen Available."""
+
+
+class Release(Model):
+    """Says which Helm hooks are due."""
+
+    revision: str = ""
+    """The revision that was applied last."""
+    number: int = 0
+    """Rises with each revision."""
+    installed: bool = False
+    """Whether the set has been ready. Until then a revision is an install, and then an upgrade."""
+    pending: bool = False
+    """Whether this revision has yet to get ready."""
 
 
 class InstallationStatus(Status):
@@ -152,6 +188,11 @@ class InstallationStatus(Status):
     """A hash of the spec and the source as they were last read."""
     processing_since: datetime | None = None
     """When the timeout began to run."""
+    release: Release | None = None
+    last_handled_reconcile_at: str | None = None
+    """The value of the `requestedAt` annotation that the last pass saw."""
+    last_handled_retry_at: str | None = None
+    """The same for the `retryAt` annotation."""
     inventory: list[InventoryEntry] = Field(default_factory=list)
     """The objects. Do not edit it: what is not listed here is never deleted."""
 

@@ -4,7 +4,12 @@
 `delete.removal` carry their steps out. The names in `__all__` are the public API.
 """
 
-from discovery_controller.api.installation import InventoryEntry, ManagedType
+from discovery_controller.api.installation import (
+    IgnoredFields,
+    InventoryEntry,
+    ManagedType,
+    Release,
+)
 from discovery_controller.lifecycle.engine import Lifecycle
 from discovery_controller.lifecycle.errors import DependentError, ManifestError
 from discovery_controller.lifecycle.manifests.manifest import Manifest
@@ -16,6 +21,7 @@ from discovery_controller.lifecycle.progress import Progress
 
 __all__ = [
     "DependentError",
+    "IgnoredFields",
     "InventoryEntry",
     "Lifecycle",
     "Lookout",
@@ -24,6 +30,7 @@ __all__ = [
     "ManifestError",
     "Options",
     "Progress",
+    "Release",
     "cluster_id",
     "read_manifests",
 ]

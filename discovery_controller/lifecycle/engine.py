@@ -1,19 +1,21 @@
 """The entry point: one pass of applying or deleting a set of objects."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from discovery_controller.api.installation import InventoryEntry
+from discovery_controller.api.installation import InventoryEntry, Release
 from discovery_controller.lifecycle.apply.rollout import Rollout
 from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster, Gate
 from discovery_controller.lifecycle.cluster.writer import ClusterWriter
-from discovery_controller.lifecycle.delete.removal import Refused, Removal
 from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.inventory import LEAVING, Inventory, Phase
+from discovery_controller.lifecycle.inventory import Inventory
+from discovery_controller.lifecycle.manifests.hooks import advance
 from discovery_controller.lifecycle.manifests.manifest import Manifest
 from discovery_controller.lifecycle.options import Options
 from discovery_controller.lifecycle.ownership import Owner
-from discovery_controller.lifecycle.progress import Progress, held_up
+from discovery_controller.lifecycle.progress import Progress
+from discovery_controller.lifecycle.teardown import Teardown
 from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import Client
 
@@ -29,9 +31,13 @@ class Lifecycle:
 
     `owner_id` is `CLUSTER_ID/NAMESPACE/NAME` for an Installation; other kinds should add their
     own name. `gate` gives a context that is held around each request; by default eight at once.
+    `observer` reads the Namespaces and StorageClasses that the client of a pass may not.
     """
 
-    def __init__(self, owner_id: str, *, gate: Gate | None = None) -> None:
+    def __init__(
+        self, owner_id: str, *, gate: Gate | None = None, observer: Client | None = None
+    ) -> None:
+        self._observer = observer
         slots = asyncio.Semaphore(CONCURRENCY)
         self._owner = Owner(owner_id)
         self._gate: Gate = gate or (lambda: slots)
@@ -46,18 +52,24 @@ class Lifecycle:
         *,
         store: Store,
         warn: Warn,
+        note: Warn | None = None,
+        release: Release | None = None,
     ) -> Progress:
         """Go as far as is possible without waiting. Raises ManifestError or DependentError.
 
         `inventory` is changed in place, also by a pass that fails, and must be kept. `store` has
         to write it durably, as `ctx.flush_status` does for a field of the status. `warn` takes a
-        reason and a message, as `ctx.events.warning` does.
+        reason and a message, as `ctx.events.warning` does, and `note` the same for Normal Events.
+
+        `release` is changed and stored like `inventory`. With it, each new `options.revision` runs
+        the upgrade hooks. Without it, only install hooks run, once for each of their manifests.
         """
-        workspace = self._workspace(client, Inventory(inventory, store), options, warn)
-        try:
-            return await Rollout(workspace, self._verified).run(manifests)
-        finally:
-            workspace.inventory.publish()
+        if release is None:
+            release = Release(number=1, pending=True)
+        else:
+            advance(release, options.revision)
+        with self._workspace(client, Inventory(inventory, store), options, warn, note) as workspace:
+            return await Rollout(workspace, self._verified).run(manifests, release)
 
     async def delete(
         self,
@@ -67,6 +79,7 @@ class Lifecycle:
         *,
         store: Store,
         warn: Warn,
+        note: Warn | None = None,
         vanishing_namespace: str | None = None,
     ) -> Progress:
         """As `apply`. The inventory is empty when this is `done`.
@@ -74,23 +87,20 @@ class Lifecycle:
         `vanishing_namespace` names one that is itself being deleted. What the client may no
         longer read in there is left to that deletion, and does not block.
         """
-        workspace = self._workspace(client, Inventory(inventory, store), options, warn)
-        entries = workspace.inventory.entries
-        for identity, entry in entries.items():
-            if entry.phase not in LEAVING:
-                workspace.inventory.schedule(identity, Phase.SCHEDULED_FOR_DELETION)
-        try:
-            return await Removal(
-                workspace, entries, pruning=False, vanishing_namespace=vanishing_namespace
-            ).run()
-        except Refused as refused:
-            return held_up("blocked", "deletion is refused", refused.obstacles)
-        finally:
-            workspace.inventory.publish()
+        with self._workspace(client, Inventory(inventory, store), options, warn, note) as workspace:
+            return await Teardown(workspace, vanishing_namespace).run()
 
+    @contextmanager
     def _workspace(
-        self, client: Client, inventory: Inventory, options: Options, warn: Warn
-    ) -> Workspace:
-        cluster = Cluster(client, self._gate)
+        self, client: Client, inventory: Inventory, options: Options, warn: Warn, note: Warn | None
+    ) -> Iterator[Workspace]:
+        cluster = Cluster(client, self._gate, self._observer)
         writer = ClusterWriter(cluster, self._owner, create_namespaces=options.create_namespaces)
-        return Workspace(cluster, writer, inventory, self._owner, options, warn)
+        note = note or (lambda reason, message: None)
+        workspace = Workspace(cluster, writer, inventory, self._owner, options, warn, note)
+        try:
+            yield workspace
+        finally:
+            inventory.publish()
+            workspace.record("ServerWarning", "the API server warns", writer.warnings, warning=True)
+            workspace.record("FieldsRemoved", "overriding removed", writer.overridden, warning=True)

@@ -11,11 +11,29 @@ GroupKind = tuple[str, str]
 RBAC = "rbac.authorization.k8s.io"
 NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
+CONFIG_MAP = ("", "ConfigMap")
+SERVICE_ACCOUNT = ("", "ServiceAccount")
+CLAIM = ("", "PersistentVolumeClaim")
+POD = ("", "Pod")
+JOB = ("batch", "Job")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 API_SERVICE = ("apiregistration.k8s.io", "APIService")
 DEFINITIONS = (CRD, API_SERVICE)
 # Deleting one of these destroys, or cuts off, other objects.
 CONTAINERS = (NAMESPACE, *DEFINITIONS)
+STORAGE = (CLAIM, ("", "PersistentVolume"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
+WORKLOADS = (POD, *(("apps", k) for k in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")))
+_ADMISSION = "admissionregistration.k8s.io"
+WEBHOOKS = (
+    (_ADMISSION, "ValidatingWebhookConfiguration"),
+    (_ADMISSION, "MutatingWebhookConfiguration"),
+)
+# While one of these exists, it can refuse the writes of other objects.
+ADMISSION = (
+    *WEBHOOKS,
+    (_ADMISSION, "ValidatingAdmissionPolicyBinding"),
+    (_ADMISSION, "MutatingAdmissionPolicyBinding"),
+)
 ROLES = ((RBAC, "Role"), (RBAC, "ClusterRole"))
 BINDINGS = ((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding"))
 

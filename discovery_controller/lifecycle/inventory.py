@@ -10,7 +10,7 @@ from enum import StrEnum
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.lifecycle.errors import ManifestError
-from discovery_controller.lifecycle.identity import Identity
+from discovery_controller.lifecycle.identity import JOB, Identity
 from discovery_controller.lifecycle.options import Options
 
 _PROGRESS = {"uid", "phase", "status", "last_applied_at"}
@@ -36,11 +36,27 @@ LEAVING = (Phase.SCHEDULED_FOR_DELETION, Phase.DELETING)
 
 def deletes(entry: InventoryEntry, options: Options, *, pruning: bool) -> bool:
     """Whether the policy says to delete. One that this release does not know orphans."""
-    if pruning:
-        return entry.delete_policy in ("Delete", "OrphanOnDelete")
     if options.delete_policy == "Orphan" and not entry.delete_policy_annotated:
         return False
-    return entry.delete_policy in ("Delete", "OrphanOnApply")
+    return policy_deletes(entry.delete_policy, pruning=pruning)
+
+
+def policy_deletes(policy: str | None, *, pruning: bool) -> bool:
+    return policy in ("Delete", "OrphanOnDelete" if pruning else "OrphanOnApply")
+
+
+def orphan_all(entries: Iterable[InventoryEntry], *, annotated_too: bool = False) -> None:
+    """Record that the objects are to be kept, in case whatever says so is taken back."""
+    for entry in entries:
+        if annotated_too or not entry.delete_policy_annotated:
+            entry.delete_policy = "Orphan"
+
+
+def retry_failed(entries: Iterable[InventoryEntry]) -> None:
+    """Let each Job and hook that has failed run once more."""
+    for entry in entries:
+        if entry.status == "Failed" and (entry.hook or (entry.group, entry.kind) == JOB):
+            entry.phase, entry.status = Phase.SCHEDULED_FOR_APPLICATION, None
 
 
 def check_room(entries: Iterable[InventoryEntry], limit: int) -> None:
@@ -73,6 +89,7 @@ class Inventory:
         wanted.phase = Phase.SCHEDULED_FOR_APPLICATION
         if old is not None:
             wanted.uid, wanted.last_applied_at = old.uid, old.last_applied_at
+            wanted.adopted_from, wanted.never_available = old.adopted_from, old.never_available
             interrupted = old.phase in LEAVING or (old.phase in PURGED and not purgeable)
             if old.digest == wanted.digest and not interrupted:
                 wanted.phase, wanted.status = old.phase, old.status
@@ -85,6 +102,10 @@ class Inventory:
         if self.entries[identity].phase != phase:
             self.entries[identity].phase = phase
             self._must_store = True
+
+    def changed(self) -> None:
+        """Say that an entry was changed in a way that a crash must not lose."""
+        self._must_store = True
 
     def publish(self) -> None:
         self._stored[:] = self.entries.values()

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from discovery_controller.api.installation import AdoptionPolicy, ManagedType, UpdatePolicy
+from discovery_controller.api.installation import (
+    AdoptionPolicy,
+    IgnoredFields,
+    ManagedType,
+    UpdatePolicy,
+)
 from discovery_controller.formats.sizes import MIB
 
 MAX_INVENTORY_BYTES = MIB
@@ -24,6 +29,9 @@ class Options:
     allow_empty: bool = False
     reapply_interval: timedelta = timedelta(minutes=60)
     additional_managed_types: Sequence[ManagedType] = ()
+    ignore_fields: Sequence[IgnoredFields] = ()
+    own_namespace: str | None = None
+    """Where the Secret that holds the delete hooks is kept. Defaults to `namespace`."""
     protected_namespaces: Collection[str] = ()
     """Never deleted. Name at least the owner's and the controller's."""
     account: str | None = None

@@ -4,31 +4,29 @@ A stage begins when every object of the stage before is ready, or gone. Within a
 a lower rank are sent first, but not waited for.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.identity import (
+    ADMISSION,
     API_SERVICE,
     BINDINGS,
+    CONFIG_MAP,
     CRD,
     DEFINITIONS,
     NAMESPACE,
     ROLES,
     SECRET,
+    SERVICE_ACCOUNT,
     GroupKind,
     Identity,
     ManagedTypes,
 )
 from discovery_controller.lifecycle.manifests.dependents import Dependent
 
-_CONFIG_MAP = ("", "ConfigMap")
-_WEBHOOKS = (
-    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
-    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
-)
 _CLASSES = (
     ("networking.k8s.io", "IngressClass"),
     ("node.k8s.io", "RuntimeClass"),
@@ -43,9 +41,9 @@ def _ranks(first: int, *groups: Sequence[GroupKind]) -> dict[GroupKind, int]:
 
 # Unlisted kinds have rank 0.
 _APPLY_RANKS = _ranks(
-    -4, [NAMESPACE], _WEBHOOKS, [CRD, *ROLES, *_CLASSES], [_CONFIG_MAP, SECRET, *BINDINGS]
-)
-_DELETE_RANKS = _ranks(1, _WEBHOOKS, [("", "Service"), _CONFIG_MAP, SECRET], [NAMESPACE], _CLASSES)
+    -4, [NAMESPACE], [SERVICE_ACCOUNT], [CRD, *ROLES, *_CLASSES], [CONFIG_MAP, SECRET, *BINDINGS]
+) | _ranks(1, ADMISSION)
+_DELETE_RANKS = _ranks(1, [("", "Service"), CONFIG_MAP, SECRET], [NAMESPACE], _CLASSES)
 
 
 def apply_rank(identity: Identity) -> int:
@@ -79,7 +77,7 @@ def apply_waves(dependents: Sequence[Dependent]) -> list[Wave]:
     return waves
 
 
-INSTANCES, TYPES, REST = range(3)
+INSTANCES, GATEKEEPERS, TYPES, REST = range(4)
 
 
 class Position(NamedTuple):
@@ -89,10 +87,17 @@ class Position(NamedTuple):
 
 
 def delete_positions(
-    entries: Mapping[Identity, InventoryEntry], types: ManagedTypes
+    entries: Mapping[Identity, InventoryEntry],
+    types: ManagedTypes,
+    first: Collection[Identity] = (),
 ) -> dict[Identity, Position]:
-    """A namespace or definition never goes before its contents, whatever orders were recorded."""
+    """A namespace or definition never goes before its contents, whatever orders were recorded.
+
+    Webhooks go in the first wave, since one whose server has gone would refuse the rest. The
+    entries in `first` go before that wave.
+    """
     waves = {identity: entry.delete_order for identity, entry in entries.items()}
+    lowest = min(waves.values(), default=0)
     for entry in entries.values():
         definitions = types.definitions_of(entry.group, entry.version, entry.kind)
         for container in (*definitions, Identity.of_namespace(entry.namespace)):
@@ -102,5 +107,9 @@ def delete_positions(
     for identity, entry in entries.items():
         managed = types.covers(entry.group, entry.version, entry.kind)
         stage = INSTANCES if managed else TYPES if identity.type in DEFINITIONS else REST
-        positions[identity] = Position(waves[identity], stage, _DELETE_RANKS.get(identity.type, 0))
+        wave = waves[identity]
+        if identity.type in ADMISSION:
+            wave, stage = lowest, GATEKEEPERS
+        wave = lowest - 1 if identity in first else wave
+        positions[identity] = Position(wave, stage, _DELETE_RANKS.get(identity.type, 0))
     return positions

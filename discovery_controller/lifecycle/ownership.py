@@ -10,6 +10,8 @@ from discovery_controller.runtime import Client, Json, Key, ResourceType
 
 OWNER = "lifecycle.discovery-controller.dev/owner-id"
 DIGEST = "lifecycle.discovery-controller.dev/digest"
+ADOPTED_KEYS = "lifecycle.discovery-controller.dev/adopted-keys"
+HELM_RELEASE = "meta.helm.sh/release-name"
 UPSTREAM_OWNER = "component-operator.cs.sap.com/owner-id"
 ONCE = "__once__"
 
@@ -59,5 +61,8 @@ class Owner:
         return {"labels": {OWNER: self.label}, "annotations": {OWNER: self.id, DIGEST: digest}}
 
 
-NO_MARKS: Json = {"labels": {OWNER: None}, "annotations": {OWNER: None, DIGEST: None}}
+NO_MARKS: Json = {
+    "labels": {OWNER: None},
+    "annotations": dict.fromkeys((OWNER, DIGEST, ADOPTED_KEYS)),
+}
 NO_UPSTREAM_MARKS: Json = {"labels": {UPSTREAM_OWNER: None}, "annotations": {UPSTREAM_OWNER: None}}

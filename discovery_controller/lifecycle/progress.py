@@ -6,6 +6,10 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 NAMED = 10
+ORPHAN_INSTEAD = (
+    "or leave the objects in place: set deletePolicy to Orphan, or the annotation delete-policy: "
+    "orphan on those that have their own"
+)
 
 # One request, whose answer says whether the obstacle has changed.
 Probe = Callable[[], Awaitable[bool]]
@@ -31,10 +35,14 @@ class Progress:
 
 
 def held_up(
-    state: Literal["waiting", "failed", "blocked"], headline: str, obstacles: Sequence[Obstacle]
+    state: Literal["waiting", "failed", "blocked"],
+    headline: str,
+    obstacles: Sequence[Obstacle],
+    way_out: str = "",
 ) -> Progress:
     named = tuple(obstacle.description for obstacle in obstacles[:NAMED])
     more = "; and more" if len(obstacles) > NAMED else ""
     # Poll the last obstacle most often: it was sent last, so it tends to clear last.
     probes = (obstacles[-1].probe, *(each.probe for each in obstacles[:-1][:NAMED]))
-    return Progress(state, f"{headline}: {'; '.join(named)}{more}", named, None, probes)
+    message = f"{headline}: {'; '.join(named)}{more}"
+    return Progress(state, f"{message}. {way_out}" if way_out else message, named, None, probes)

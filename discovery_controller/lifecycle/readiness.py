@@ -7,18 +7,19 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from discovery_controller.formats.text import shown
-from discovery_controller.lifecycle.identity import API_SERVICE, CRD, GroupKind
+from discovery_controller.lifecycle.identity import API_SERVICE, CLAIM, CRD, JOB, POD, GroupKind
 from discovery_controller.lifecycle.manifests.annotations import Hints
-from discovery_controller.lifecycle.ownership import is_terminating
+from discovery_controller.lifecycle.ownership import annotations_of, is_terminating
 from discovery_controller.runtime import Json
 
 
 class Readiness(NamedTuple):
-    status: Literal["Current", "InProgress", "Failed", "Terminating"]
+    status: Literal["Current", "InProgress", "Suspended", "Failed", "Terminating"]
     detail: str = ""
 
 
 READY = Readiness("Current")
+SUSPENDED = Readiness("Suspended")
 _UNSEEN = Readiness("InProgress", "its controller has not seen this generation")
 
 
@@ -39,6 +40,15 @@ def readiness_of(type_: GroupKind, live: Json, hints: Hints) -> Readiness:
     if (found := _RULES.get(type_, _any_other)(live)) != READY:
         return found
     return _all_hold(live, *(["Ready"] if hints.has_ready_condition else []), *hints.conditions)
+
+
+def outcome_of(type_: GroupKind, live: Json) -> Readiness | None:
+    """How a Job or a Pod has ended, even if it is being deleted. None if it has not."""
+    if type_ == JOB:
+        found = _job(live)
+        return found if found.status in ("Current", "Failed") else None
+    failure = Readiness("Failed", "has failed")
+    return {"Succeeded": READY, "Failed": failure}.get(_field(live, "status", "phase"))
 
 
 def _field(value: Any, *path: str) -> Any:
@@ -93,7 +103,7 @@ def _deployment(live: Json) -> Readiness:
         return Readiness("Failed", _said(live, "Progressing"))
     # With the largest deadline, which means none, the controller writes no such condition.
     endless = _field(live, "spec", "progressDeadlineSeconds") == 2**31 - 1
-    rolled_out = endless or reason == "NewReplicaSetAvailable"
+    rolled_out = endless or reason in ("NewReplicaSetAvailable", "DeploymentPaused")
     counted = ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
     return _first_unready(
         _counts(live, _replicas(live), *counted),
@@ -119,6 +129,13 @@ def _stateful_set(live: Json) -> Readiness:
     )
 
 
+def _replica_set(live: Json) -> Readiness:
+    if holds(live, "ReplicaFailure"):
+        return Readiness("InProgress", _said(live, "ReplicaFailure"))
+    counted = ("replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas")
+    return _counts(live, _replicas(live), *counted)
+
+
 def _daemon_set(live: Json) -> Readiness:
     if _field(live, "status", "observedGeneration") is None:
         return _UNSEEN
@@ -130,17 +147,40 @@ def _daemon_set(live: Json) -> Readiness:
 def _job(live: Json) -> Readiness:
     if holds(live, "Failed"):
         return Readiness("Failed", _said(live, "Failed"))
+    if _field(live, "spec", "suspend") and not holds(live, "Complete"):
+        return SUSPENDED
     return _all_hold(live, "Complete")
 
 
 def _pod(live: Json) -> Readiness:
-    finished = _field(live, "status", "phase") in ("Succeeded", "Failed")
-    return READY if finished else _all_hold(live, "Ready")
+    if outcome_of(POD, live):
+        return READY
+    for container in _field(live, "status", "containerStatuses") or ():
+        if _field(container, "state", "waiting", "reason") == "CrashLoopBackOff":
+            return Readiness("Failed", f"the container {shown(container['name'])} keeps crashing")
+    return _all_hold(live, "Ready")
 
 
 def _claim(live: Json) -> Readiness:
-    bound = _field(live, "status", "phase") == "Bound"
-    return READY if bound else Readiness("InProgress", "is not bound")
+    phase = _field(live, "status", "phase")
+    if phase == "Lost":
+        return Readiness("Failed", "has lost its volume")
+    return READY if phase == "Bound" else Readiness("InProgress", "is not bound")
+
+
+def class_awaited_by(claim: Json) -> str | None:
+    """The StorageClass of an unbound claim that no Pod uses yet. That class may wait for one."""
+    used = "volume.kubernetes.io/selected-node" in annotations_of(claim)
+    if used or _claim(claim).status != "InProgress" or _field(claim, "spec", "volumeName"):
+        return None
+    name: str | None = _field(claim, "spec", "storageClassName")
+    return name
+
+
+def _service(live: Json) -> Readiness:
+    if _field(live, "spec", "type") == "LoadBalancer" and not _field(live, "spec", "clusterIP"):
+        return Readiness("InProgress", "has no cluster address yet")
+    return READY
 
 
 def _any_other(live: Json) -> Readiness:
@@ -151,9 +191,12 @@ _RULES: dict[GroupKind, Callable[[Json], Readiness]] = {
     ("apps", "Deployment"): _deployment,
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,
-    ("batch", "Job"): _job,
-    ("", "Pod"): _pod,
-    ("", "PersistentVolumeClaim"): _claim,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("", "ReplicationController"): _replica_set,
+    ("", "Service"): _service,
+    JOB: _job,
+    POD: _pod,
+    CLAIM: _claim,
     CRD: lambda live: _all_hold(live, "NamesAccepted", "Established"),
     API_SERVICE: lambda live: _all_hold(live, "Available"),
 }

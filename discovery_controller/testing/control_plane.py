@@ -56,6 +56,7 @@ class ControlPlane(Admin):
             ["etcd", "kube-apiserver", "kubectl"]
         )
         self._served = {}
+        self._more_controllers: Sequence[str] = ()
         self._api_server: Process | None = None
         self._controller_manager: Process | None = None
         with ExitStack() as stack:
@@ -109,7 +110,7 @@ class ControlPlane(Admin):
         if self._controller_manager is not None:
             # A running garbage collector would need up to a minute to notice the new kinds.
             self.stop_controller_manager()
-            self.start_controller_manager()
+            self.start_controller_manager(*self._more_controllers)
 
     def create_namespace(self, prefix: str = "test") -> str:
         """Creates a namespace with a new name, and returns the name."""
@@ -140,14 +141,21 @@ class ControlPlane(Admin):
         token = self.service_account_token(namespace, name)
         return self._write_kubeconfig({"token": token}, namespace)
 
-    def start_controller_manager(self) -> None:
-        """Starts garbage collection, namespace deletion and ClusterRole aggregation, if off."""
+    def start_controller_manager(self, *controllers: str) -> None:
+        """Starts garbage collection, namespace deletion and ClusterRole aggregation, if off.
+
+        `controllers` adds others of kube-controller-manager's, such as `job-controller`.
+        """
         if self._controller_manager is not None:
-            return
+            if set(controllers) <= set(self._more_controllers):
+                return
+            self.stop_controller_manager()
+        self._more_controllers = controllers
         command = [
             str(find_program("kube-controller-manager")),
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(_CONTROLLERS)}",
+            f"--controllers={','.join((*_CONTROLLERS, *controllers))}",
+            f"--service-account-private-key-file={self._account_key}",
             "--leader-elect=false",
             f"--bind-address={LOOPBACK}",
             "--secure-port=0",
@@ -248,7 +256,7 @@ class ControlPlane(Admin):
         tokens = certificates.write_private(
             self.directory / "tokens.csv", f"{self.token},admin,admin,system:masters\n".encode()
         )
-        account_key = self._authority.client("service-accounts").key
+        account_key = self._account_key = self._authority.client("service-accounts").key
         serving, proxy_client = self._authority.server(), front_proxy.client(_FRONT_PROXY_NAME)
         return [
             f"--tls-cert-file={serving.certificate}",

@@ -5,8 +5,10 @@ from e2e.installation.site import Site
 
 @pytest.fixture(scope="module")
 def plane(cluster):
-    """With the garbage collector and the namespace controller."""
-    cluster.start_controller_manager()
+    """With the controllers for garbage, namespaces, roles, Jobs and tokens."""
+    cluster.start_controller_manager(
+        "job-controller", "ttl-after-finished-controller", "serviceaccount-token-controller"
+    )
     yield cluster
     cluster.stop_controller_manager()
 

@@ -5,12 +5,13 @@ cut side by side, and one SIGKILL ends them together.
 """
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from discovery_controller.lifecycle.ownership import OWNER, Owner
 from discovery_controller.testing import eventually
-from e2e.installation.objects import config_map, crd, widget
+from e2e.installation.objects import config_map, crd, hook, job, widget
 from e2e.installation.proxy import proxied
 from e2e.installation.site import Site, is_marked, phases, ready_condition
 
@@ -23,7 +24,12 @@ STEP = config_map("step", steer={"purge-order": 2, "apply-order": 2})
 
 def objects(site, version):
     fixed = config_map("fixed", version, immutable=True, steer={"update-policy": "recreate"})
-    return [crd(site.group), widget(site.group, f"widget-{version}"), fixed, KEPT, STEP]
+    tasks = [
+        job("task", f"task:{version}", ttl=0),
+        hook(job("before", ttl=0), "pre-install,pre-upgrade,pre-delete", deleted="hook-succeeded"),
+        hook(job("after"), "post-install,post-upgrade,post-delete"),
+    ]
+    return [crd(site.group), widget(site.group, f"widget-{version}"), fixed, KEPT, STEP, *tasks]
 
 
 def new_site(plane):
@@ -62,7 +68,7 @@ def check_installed(site, version):
     assert set(config_maps) == {"fixed", "kept", "stranger"}
     assert config_maps["fixed"]["data"] == {"value": version}
     assert set(listed(site, f"/apis/{site.group}/v1/{{}}/widgets")) == {f"widget-{version}"}
-    assert Counter(phases(installation).values()) == {"Ready": 4, "Completed": 1}
+    assert Counter(phases(installation).values()) == {"Ready": 7, "Completed": 2}
 
 
 def check_removed(site):
@@ -121,6 +127,13 @@ def test_a_kill_at_any_write_leaks_nothing_and_deletes_nothing_foreign(
         plane.delete(site.installation)
     for site in (*sites, uncut):
         check_removed(site)
+    with ThreadPoolExecutor(len(sites)) as pool:
+        runs = dict(zip(sites, pool.map(Site.runs, sites), strict=True))
+    rollouts = ["before", "task", "after"] * (2 if run == "update" else 1)
+    for site in deleted if run == "delete" else resumed:
+        assert runs[site] == [*rollouts, "before", "after"], cuts[site.namespace]
+    for site in deleted:
+        assert Counter(runs[site]) <= Counter([*rollouts, "before", "after"]), cuts[site.namespace]
 
 
 def test_an_instance_created_after_the_check_still_saves_its_type(

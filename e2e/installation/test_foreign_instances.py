@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import pytest
 
 from discovery_controller.testing import eventually
+from e2e.harness.aggregated import aggregated_api
+from e2e.harness.cluster import loopback_service
 from e2e.installation.objects import (
     HOLD,
     a_namespace,
@@ -147,12 +149,11 @@ def test_nothing_is_pruned_while_a_pruned_type_has_foreign_instances(site):
     site.gone(crd(site.group), config_map("old"))
 
 
-def test_pruning_orphans_only_what_was_in_the_set_under_that_policy(site):
+def test_orphan_ends_a_blocked_pruning(site):
     old, stays = [crd(site.group), config_map("old")], config_map("stays")
     site.install(*old, stays)
     theirs = site.apply(widget(site.group, "theirs"))
-    site.reaches(site.submit(stays, deletePolicy="Orphan"), "Processing", "theirs")
-    site.install(*old, stays, deletePolicy="Orphan")
+    site.reaches(site.submit(stays), "Processing", "set deletePolicy to Orphan")
     assert phases(site.install(stays, deletePolicy="Orphan")) == {"stays": "Ready"}
     assert site.untouched(theirs, *old)
     assert not any(is_marked(site.read(each)) for each in old)
@@ -185,17 +186,68 @@ def test_an_api_that_is_down_blocks_only_where_a_managed_type_could_be_in_it(sit
     site.gone(installation)
 
 
-def test_an_api_service_is_applied_late_and_blocks_while_its_instances_are_unknown(site):
+def test_an_api_service_is_applied_late_and_does_not_block_if_it_never_came_up(site):
     service = dead_api(site.group)
     installation = site.submit(service, widget(site.group, "own"), OPERATOR)
     site.reaches(installation, "Processing", "Deployment")
     assert site.read(service) is None
     site.roll_out(OPERATOR)
-    try:
+    site.reaches(installation, "Processing", "Available")
+    eventually(lambda: site.group in str(site.plane.request("GET", "/apis")))
+    site.uninstall(installation)
+    site.gone(service, OPERATOR)
+
+
+def test_an_api_service_that_we_did_not_create_blocks_while_its_instances_are_unknown(site):
+    with api_down(site, site.group):
+        installation = site.submit(dead_api(site.group), config_map("a"))
         site.reaches(installation, "Processing", "Available")
-        eventually(lambda: site.group in str(site.plane.request("GET", "/apis")))
         site.blocked(installation, "HTTP 503")
-        assert site.untouched(service, OPERATOR)
+        assert site.untouched(dead_api(site.group), config_map("a"))
+    site.gone(installation, config_map("a"))
+
+
+@pytest.mark.parametrize("deletable", [False, True])
+def test_only_objects_that_can_be_deleted_block_and_an_api_that_was_up_blocks_when_down(
+    site, deletable
+):
+    service = dead_api(site.group)
+    service["spec"]["service"]["name"] = site.namespace
+    verbs = ["get", "list", "delete"] if deletable else ["get", "list"]
+    with aggregated_api(f"{site.group}/v1", site.namespace, "default", verbs) as (port, _):
+        site.plane.apply(loopback_service("default", site.namespace, port))
+        installation = site.install(service, config_map("a"))
+        if not deletable:
+            site.uninstall(installation)
+            return
+        site.blocked(installation, "View seen")
+    try:
+        site.request(installation)
+        site.reaches(installation, "DeletionBlocked", "HTTP 503")
+        assert site.untouched(service, config_map("a"))
     finally:
         site.plane.delete(service)
-    site.gone(installation, OPERATOR)
+    site.gone(installation)
+
+
+def test_instances_with_finalizers_go_before_the_last_workload_whatever_the_orders(site):
+    own = widget(site.group, "own")
+    installation = site.submit(
+        own, crd(site.group), deployment("operator", steer={"delete-order": -1})
+    )
+    site.roll_out(OPERATOR)
+    site.reaches(installation, "Ready")
+    with running_operator(site) as finalized:
+        held(site, own)
+        site.uninstall(installation)
+    assert set(finalized) == {"own"}
+
+
+def test_pruning_the_last_workload_warns_of_foreign_instances(site):
+    installation = site.submit(crd(site.group), OPERATOR)
+    site.roll_out(OPERATOR)
+    site.reaches(installation, "Ready")
+    site.apply(widget(site.group, "theirs"))
+    site.install(crd(site.group))
+    site.warned(f"without a controller for Widget {site.namespace}/theirs")
+    assert site.read(OPERATOR) is None

@@ -149,6 +149,7 @@ spec:
                 - SsaMerge
                 - Replace
                 - Recreate
+                - RecreateIfImmutable
                 type: string
                 default: SsaOverride
               deletePolicy:
@@ -186,6 +187,37 @@ spec:
                       maxLength: 63
                       pattern: ^(\*|[A-Za-z][-A-Za-z0-9]*)$
                       type: string
+              ignoreFields:
+                description: Fields that drift repair and updates leave alone.
+                maxItems: 100
+                type: array
+                items:
+                  description: Fields that others manage. They are set when an object is created, and then left alone.
+                  required:
+                  - paths
+                  type: object
+                  properties:
+                    group:
+                      description: The objects' API group; empty for the core group. Without it, any.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Without it, any kind.
+                      maxLength: 63
+                      type: string
+                    name:
+                      description: Without it, any name.
+                      maxLength: 512
+                      type: string
+                    paths:
+                      description: JSON pointers, such as `/spec/replicas`. `*` stands for every item or key.
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                      items:
+                        maxLength: 1024
+                        pattern: ^/.
+                        type: string
               requeueInterval:
                 description: Time between checks for drift. `0s` turns them off.
                 maxLength: 64
@@ -289,6 +321,32 @@ spec:
                 description: When the timeout began to run.
                 type: string
                 format: date-time
+              release:
+                description: Says which Helm hooks are due.
+                type: object
+                properties:
+                  revision:
+                    description: The revision that was applied last.
+                    type: string
+                    default: ""
+                  number:
+                    description: Rises with each revision.
+                    type: integer
+                    default: 0
+                  installed:
+                    description: Whether the set has been ready. Until then a revision is an install, and then an upgrade.
+                    type: boolean
+                    default: false
+                  pending:
+                    description: Whether this revision has yet to get ready.
+                    type: boolean
+                    default: false
+              lastHandledReconcileAt:
+                description: The value of the `requestedAt` annotation that the last pass saw.
+                type: string
+              lastHandledRetryAt:
+                description: The same for the `retryAt` annotation.
+                type: string
               inventory:
                 description: 'The objects. Do not edit it: what is not listed here is never deleted.'
                 type: array
@@ -355,9 +413,18 @@ spec:
                       description: 'How far it has come: `ScheduledForApplication`, `Creating`, `Updating`, `Ready`, `ScheduledForCompletion`, `Completing`, `Completed`, `ScheduledForDeletion` or `Deleting`.'
                       type: string
                     status:
-                      description: 'Its readiness: `Current`, `InProgress`, `Failed` or `Terminating`.'
+                      description: 'Its readiness: `Current`, `InProgress`, `Suspended`, `Failed` or `Terminating`.'
                       type: string
                     lastAppliedAt:
                       type: string
                       format: date-time
+                    hook:
+                      description: For a Helm hook, its last run, such as `pre-upgrade/3`. Also marks the delete hooks' Secret.
+                      type: string
+                    adoptedFrom:
+                      description: '`Helm`, if the object was part of a Helm release.'
+                      type: string
+                    neverAvailable:
+                      description: Set for an APIService that we created, until it is seen Available.
+                      type: boolean
             default: {}

@@ -10,6 +10,7 @@ from discovery_controller.api import Component
 from discovery_controller.api.installation import Installation
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import what_readers_see
+from discovery_controller.lifecycle.cluster.reader import STORAGE_CLASSES
 from discovery_controller.lifecycle.ownership import NAMESPACES
 from discovery_controller.runtime import (
     Backoff,
@@ -26,7 +27,7 @@ from discovery_controller.runtime import (
     generation_changed,
 )
 from discovery_controller.services import Services
-from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler
+from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler, requests_of
 from reconcilers.installation.sources import Sources
 from reconcilers.installation.states import REASONS, STATES, enter_failed, record_events
 from reconcilers.protection import protect_components
@@ -76,7 +77,7 @@ def setup(manager: Manager) -> None:
         by_state.labels(state).set_function(partial(countOf, reconciler.states.values(), state))
 
     by_component = Index(Installation, _component_of)
-    when = any_of(generation_changed, changed(_finalizers_in_the_way))
+    when = any_of(generation_changed, changed(_finalizers_in_the_way), changed(requests_of))
     manager.add_service(reconciler.lookout.run)
     manager.add(
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
@@ -85,7 +86,9 @@ def setup(manager: Manager) -> None:
         .triggered_by(reconciler.lookout.trigger)
         .needs(_SERVICE_ACCOUNTS, "impersonate")
         .needs(NAMESPACES, "get")
+        .needs(STORAGE_CLASSES, "get")
         .finalize(FINALIZER, reconciler.cleanup)
+        .on_change(reconciler.note_cascade)
         .on_error(enter_failed)
         .on_outcome(record_events)
         .on_outcome(reconciler.note_state)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from discovery_controller.api.installation import Installation, InstallationStatus
+from discovery_controller.api.installation import Installation, InstallationStatus, Release
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.lifecycle import (
@@ -17,10 +17,12 @@ from discovery_controller.lifecycle import (
     Progress,
     cluster_id,
 )
-from discovery_controller.lifecycle.inventory import deletes
+from discovery_controller.lifecycle.inventory import deletes, orphan_all, retry_failed
 from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
 from discovery_controller.lifecycle.ownership import NAMESPACES, is_terminating
+from discovery_controller.lifecycle.progress import ORPHAN_INSTEAD
 from discovery_controller.runtime import (
+    Change,
     Client,
     Context,
     Forbidden,
@@ -40,10 +42,24 @@ from reconcilers.installation.states import (
 
 FINALIZER = "lifecycle.discovery-controller.dev/finalizer"
 
+# The second is Flux's, so that its tools and receivers work.
+_REQUESTED_AT = (
+    "lifecycle.discovery-controller.dev/requestedAt",
+    "reconcile.fluxcd.io/requestedAt",
+)
+_RETRY_AT = "lifecycle.discovery-controller.dev/retryAt"
+
 Ctx = Context[InstallationStatus]
 
 # etcd takes 1,536 KiB. The rest is for the conditions, and for managedFields, which we never see.
 _LARGEST_INSTALLATION = 1400 * KIB
+
+
+def requests_of(installation: Installation) -> tuple[str | None, str | None]:
+    """The annotations that ask for a pass now, and for failed Jobs and hooks to run again."""
+    annotations = installation.metadata.annotations
+    requested = " ".join(annotations[name] for name in _REQUESTED_AT if name in annotations)
+    return requested[:256] or None, annotations.get(_RETRY_AT, "")[:256] or None
 
 
 class InstallationReconciler:
@@ -52,6 +68,7 @@ class InstallationReconciler:
         self.states: dict[Key, str | None] = {}
         self._sources = sources
         self._default_account = default_account
+        self._orphaning: set[str] = set()
         self._cluster_id: str | None = None
         self._lifecycles: dict[Key, Lifecycle] = {}
         # A tenant's webhook can hold a request for 30 s. The connection pool has room for 100.
@@ -63,26 +80,44 @@ class InstallationReconciler:
         self._lifecycles.pop(key, None)
         self.states.pop(key, None)
 
+    def note_cascade(self, change: Change[Installation]) -> None:
+        """`kubectl delete --cascade=orphan` shows as a finalizer, which Kubernetes soon removes."""
+        if (new := change.new) is None:
+            self._orphaning.discard(change.old.metadata.uid if change.old else "")
+        elif new.terminating and "orphan" in new.metadata.finalizers:
+            self._orphaning.add(new.metadata.uid)
+
     def note_state(
         self, installation: Installation, ctx: Ctx, outcome: Result | ReconcileError
     ) -> None:
         self.states[installation.key] = installation.status.state
 
     async def reconcile(self, installation: Installation, ctx: Ctx) -> Result:
-        self.lookout.forget(installation.key)
+        self._begin(installation)
         async with ctx.waiting():
             return await self._apply(installation, ctx)
 
     async def cleanup(self, installation: Installation, ctx: Ctx) -> Result:
-        self.lookout.forget(installation.key)
+        self._begin(installation)
         async with ctx.waiting():
             return await self._delete(installation, ctx)
+
+    def _begin(self, installation: Installation) -> None:
+        self.lookout.forget(installation.key)
+        status = installation.status
+        status.last_handled_reconcile_at, retry = requests_of(installation)
+        if retry not in (None, status.last_handled_retry_at):
+            status.last_handled_retry_at, status.processing_since = retry, None
+            retry_failed(status.inventory)
+        status.release = status.release or _first_release(status)
 
     async def _apply(self, installation: Installation, ctx: Ctx) -> Result:
         spec, status = installation.spec, installation.status
         if spec.suspend or status.observed_generation != installation.metadata.generation:
             status.processing_since = None
         if spec.suspend:
+            if spec.delete_policy == "Orphan":
+                orphan_all(status.inventory)
             enter(installation, "Pending", "Suspended", "spec.suspend is set")
             return Result.done(reason="Suspended")
         if status.state is None:
@@ -105,6 +140,8 @@ class InstallationReconciler:
                 self._options(installation, ctx.client),
                 store=ctx.flush_status,
                 warn=ctx.events.warning,
+                note=ctx.events.normal,
+                release=status.release,
             )
         return self._applied(installation, progress)
 
@@ -124,9 +161,15 @@ class InstallationReconciler:
 
     async def _delete(self, installation: Installation, ctx: Ctx) -> Result:
         status, options = installation.status, self._options(installation, ctx.client)
+        if installation.metadata.uid in self._orphaning:
+            orphan_all(status.inventory, annotated_too=True)
+            await ctx.flush_status()
         others = [name for name in installation.metadata.finalizers if name != FINALIZER]
         if others and any(deletes(entry, options, pruning=False) for entry in status.inventory):
-            message = f"waiting for the other finalizers of this Installation: {', '.join(others)}"
+            message = (
+                f"waiting for the other finalizers of this Installation: {', '.join(others)}. "
+                f"See that their controllers run, {ORPHAN_INSTEAD}"
+            )
             enter(installation, "Deleting", "DeletionBlocked", message)
             return Result.waiting("DeletionBlocked", message)
         enter(installation, "Deleting", "DeletionProcessing", "deleting")
@@ -138,6 +181,7 @@ class InstallationReconciler:
             options,
             store=ctx.flush_status,
             warn=ctx.events.warning,
+            note=ctx.events.normal,
             vanishing_namespace=await _if_terminating(ctx.client, installation.key.namespace),
         )
         reason = "DeletionBlocked" if progress.state == "blocked" else "DeletionProcessing"
@@ -156,7 +200,9 @@ class InstallationReconciler:
         if key not in self._lifecycles:
             self._cluster_id = self._cluster_id or await cluster_id(own)
             self._lifecycles[key] = Lifecycle(
-                f"{self._cluster_id}/{key}", gate=lambda: self._requests.hold(key.namespace)
+                f"{self._cluster_id}/{key}",
+                gate=lambda: self._requests.hold(key.namespace),
+                observer=own,
             )
         return self._lifecycles[key]
 
@@ -172,11 +218,23 @@ class InstallationReconciler:
             allow_empty=spec.allow_empty,
             reapply_interval=spec.reapply_interval,
             additional_managed_types=spec.additional_managed_types or (),
+            ignore_fields=spec.ignore_fields or (),
+            own_namespace=namespace,
             protected_namespaces=(namespace, own.config.namespace),
             account=self._account(installation),
             revision=installation.status.revision or "",
             max_inventory_bytes=min(MAX_INVENTORY_BYTES, _LARGEST_INSTALLATION - besides),
         )
+
+
+def _first_release(status: InstallationStatus) -> Release:
+    """Release 0.1.0 stored none. It applied hooks as ordinary objects, and number 0 says so."""
+    if not status.inventory:
+        return Release()
+    ready = status.state == "Ready"
+    since = status.processing_since or datetime.now(UTC)
+    upgrading = any(e.last_applied_at and e.last_applied_at < since for e in status.inventory)
+    return Release(revision=status.revision or "", installed=ready or upgrading, pending=not ready)
 
 
 def _revision(installation: Installation, loaded: Loaded) -> str:

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -13,9 +14,11 @@ from discovery_controller.lifecycle import (
     ManifestError,
     Options,
 )
+from discovery_controller.lifecycle.delete.keeping import why_kept
 from discovery_controller.lifecycle.delete.plan import Instance, next_deletion
 from discovery_controller.lifecycle.identity import Identity, group_matches
 from discovery_controller.lifecycle.inventory import check_room, deletes
+from discovery_controller.lifecycle.manifests.annotations import DELETE_POLICY
 from discovery_controller.lifecycle.manifests.dependents import place, types_of
 from discovery_controller.lifecycle.ordering import apply_waves
 from discovery_controller.lifecycle.ownership import Owner
@@ -172,3 +175,34 @@ def test_stored_forms_stay_readable_and_an_unknown_policy_orphans():
     (read,) = Installation.from_json(stored).status.inventory
     assert not deletes(read, OPTIONS, pruning=True)
     assert not deletes(read, OPTIONS, pruning=False)
+
+
+def test_an_object_is_deleted_only_if_no_signal_says_to_keep_it():
+    chance, outcomes = random.Random(8), set()
+    marks = [
+        ({}, set()),
+        ({"helm.sh/resource-policy": " Keep"}, {True, False}),
+        ({"kustomize.toolkit.fluxcd.io/prune": "disabled"}, {True, False}),
+        ({"kustomize.toolkit.fluxcd.io/prune": "enabled"}, set()),
+        ({"argocd.argoproj.io/sync-options": "Replace=true,Prune=false"}, {True, False}),
+        ({DELETE_POLICY: "orphan"}, {True, False}),
+        ({DELETE_POLICY: "orphan-on-apply"}, {True}),
+        ({DELETE_POLICY: "orphan-on-delete"}, {False}),
+        ({DELETE_POLICY: "delete"}, set()),
+    ]
+    for _ in range(2000):
+        pruning = chance.random() < 0.5
+        (recorded, keeps_recorded), (live, keeps_live) = chance.choices(marks, k=2)
+        then, now = (
+            replace(OPTIONS, delete_policy=chance.choice(["Delete", "Orphan"])) for _ in "12"
+        )
+        manifest = Manifest.of(config_map("c", metadata={"annotations": recorded}))
+        entry = place([manifest], SERVED, {}, then)[0].record()
+        by_spec = DELETE_POLICY not in recorded and "Orphan" in (
+            then.delete_policy,
+            now.delete_policy,
+        )
+        kept = why_kept(entry, {"metadata": {"annotations": live}}, now, pruning=pruning)
+        assert bool(kept) == (by_spec or pruning in keeps_recorded | keeps_live)
+        outcomes.add(bool(kept))
+    assert outcomes == {True, False}

@@ -18,6 +18,7 @@ UP = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas", "availableRe
 ROLLED = UP | says("NewReplicaSetAvailable", Available=True, Progressing=True)
 NODES = ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled")
 EVERYWHERE = dict.fromkeys((*NODES, "numberAvailable", "numberReady", "observedGeneration"), 2)
+CRASHING = {"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
 PARTITION = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
 
 
@@ -44,6 +45,13 @@ PARTITION = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
         (JOB, {}, {"active": 1}, "InProgress"),
         (JOB, {}, says(Complete=True), "Current"),
         (JOB, {}, says(Failed=True), "Failed"),
+        (JOB, {"suspend": True}, says(Suspended=True), "Suspended"),
+        (("apps", "ReplicaSet"), {"replicas": 3}, {}, "InProgress"),
+        (("apps", "ReplicaSet"), {}, UP | {"fullyLabeledReplicas": 1}, "Current"),
+        (("", "Service"), {"type": "LoadBalancer"}, {}, "InProgress"),
+        (("", "Service"), {"type": "LoadBalancer", "clusterIP": "192.0.2.1"}, {}, "Current"),
+        (POD, {}, {"containerStatuses": [CRASHING]}, "Failed"),
+        (("", "PersistentVolumeClaim"), {}, {"phase": "Lost"}, "Failed"),
         (POD, {}, {"phase": "Running"}, "InProgress"),
         (POD, {}, {"phase": "Succeeded"}, "Current"),
         (("", "PersistentVolumeClaim"), {}, {"phase": "Pending"}, "InProgress"),

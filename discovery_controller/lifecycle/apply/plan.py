@@ -6,9 +6,11 @@ from datetime import datetime
 from enum import Enum, auto
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.identity import CONTAINERS, Identity
-from discovery_controller.lifecycle.inventory import PURGED
+from discovery_controller.lifecycle.cluster.foreign_fields import adopted_keys
+from discovery_controller.lifecycle.identity import CONTAINERS, JOB, Identity
+from discovery_controller.lifecycle.inventory import PURGED, Phase
 from discovery_controller.lifecycle.manifests.dependents import Dependent
+from discovery_controller.lifecycle.manifests.hooks import is_deleted_when
 from discovery_controller.lifecycle.ordering import apply_rank
 from discovery_controller.lifecycle.ownership import (
     DIGEST,
@@ -17,6 +19,7 @@ from discovery_controller.lifecycle.ownership import (
     annotations_of,
     is_terminating,
 )
+from discovery_controller.lifecycle.readiness import READY, outcome_of
 from discovery_controller.runtime import Json
 
 
@@ -46,7 +49,7 @@ def adoption_refusal(
 
 def reapply_time(dependent: Dependent, entry: InventoryEntry) -> datetime | None:
     exempt = dependent.digest == ONCE or entry.phase in PURGED or not dependent.reapply_interval
-    if exempt or entry.last_applied_at is None:
+    if exempt or dependent.is_task or dependent.is_hook or entry.last_applied_at is None:
         return None
     return entry.last_applied_at + dependent.reapply_interval
 
@@ -61,23 +64,56 @@ class ApplyState:
     now: datetime
 
 
+def has_started(dependent: Dependent, entry: InventoryEntry) -> bool:
+    """Whether this version of a Job, or this run of a hook, must not be created again."""
+    waiting = entry.phase == Phase.SCHEDULED_FOR_APPLICATION or entry.status == "Suspended"
+    return dependent.is_task and not waiting
+
+
+def may_recreate(dependent: Dependent, live: Json, owner: Owner) -> bool:
+    """Whether an update policy may replace the object. Adoption never does, as data would go."""
+    if not owner.owns(live) or dependent.identity.type in CONTAINERS:
+        return False
+    asked = dependent.manifest.directives.update_policy is not None
+    return (asked or not dependent.holds_data) and not adopted_keys(dependent, live, owner)
+
+
+def _replaces(dependent: Dependent, live: Json, owner: Owner) -> bool:
+    """Whether a changed manifest calls for a new object."""
+    if dependent.is_hook:
+        replaceable = owner.owns(live) and not adopted_keys(dependent, live, owner)
+        return dependent.is_task or (
+            replaceable and is_deleted_when(dependent, "before-hook-creation")
+        )
+    if dependent.is_task and owner.owns(live) and outcome_of(JOB, live):
+        return True
+    return dependent.update_policy == "Recreate" and may_recreate(dependent, live, owner)
+
+
 def write_for(dependent: Dependent, state: ApplyState) -> PlannedWrite | None:
     identity = dependent.identity
-    live = state.live[identity]
+    live, entry = state.live[identity], state.entries[identity]
     if live is None:
-        return PlannedWrite.CREATE
+        return None if has_started(dependent, entry) else PlannedWrite.CREATE
     if is_terminating(live):
         return None
-    ours = state.owner.owns(live)
-    applied = annotations_of(live).get(DIGEST) if ours else None
-    if dependent.digest == ONCE:
-        return None if applied == ONCE else PlannedWrite.MARK
+    applied = annotations_of(live).get(DIGEST) if state.owner.owns(live) else None
+    if dependent.digest == ONCE and applied != ONCE:
+        return PlannedWrite.MARK
     if applied != dependent.digest:
-        # An object is never recreated on adoption, since that would lose its data.
-        replaceable = applied is not None and identity.type not in CONTAINERS
-        recreate = replaceable and dependent.update_policy == "Recreate"
-        return PlannedWrite.RECREATE if recreate else PlannedWrite.UPDATE
-    due = reapply_time(dependent, state.entries[identity])
+        # This Job has only lost its marks, and must not run a second time.
+        if has_started(dependent, entry):
+            return PlannedWrite.MARK
+        replaces = _replaces(dependent, live, state.owner)
+        return PlannedWrite.RECREATE if replaces else PlannedWrite.UPDATE
+    if dependent.is_task:
+        outcome = outcome_of(identity.type, live)
+        failed_before = outcome not in (None, READY) and entry.uid == live["metadata"].get("uid")
+        retried = failed_before and entry.phase == Phase.SCHEDULED_FOR_APPLICATION
+        return PlannedWrite.RECREATE if retried else None
+    if dependent.digest == ONCE or dependent.is_hook:
+        return None
+    due = reapply_time(dependent, entry)
     if due is not None and due <= state.now:
         return PlannedWrite.UPDATE
     version = live["metadata"].get("resourceVersion")

@@ -11,9 +11,17 @@ from urllib.parse import quote
 from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.ownership import OWNER, Owner
+from discovery_controller.lifecycle.ownership import NAMESPACES, OWNER, Owner
 from discovery_controller.lifecycle.progress import Obstacle, Probe
-from discovery_controller.runtime import ApiError, Client, Json, Key, NotFound, ResourceType
+from discovery_controller.runtime import (
+    ApiError,
+    Client,
+    Forbidden,
+    Json,
+    Key,
+    NotFound,
+    ResourceType,
+)
 
 Gate = Callable[[], AbstractAsyncContextManager[object]]
 
@@ -24,23 +32,31 @@ MAX_CONFLICTS = 5
 # After this many refusals, a pass stops sending the same kind of request.
 MAX_FAILURES = 10
 
+STORAGE_CLASSES = ResourceType("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
+
 
 @dataclass(frozen=True, slots=True)
 class Served:
     type: ResourceType
     verbs: frozenset[str]
 
+    @property
+    def stores_objects(self) -> bool:
+        """A type that cannot be deleted is a view, such as metrics, and holds nobody's data."""
+        return {"list", "delete"} <= self.verbs
+
 
 class Cluster:
-    def __init__(self, client: Client, gate: Gate) -> None:
+    def __init__(self, client: Client, gate: Gate, observer: Client | None = None) -> None:
         self.client = client
+        self._observer = observer
         self.gate = gate
         self._versions: dict[str, list[str]] | None = None
         self._kinds: dict[tuple[str, str], dict[str, Served] | ApiError] = {}
 
     def afresh(self) -> "Cluster":
         """The same cluster, with nothing remembered of its types."""
-        return Cluster(self.client, self.gate)
+        return Cluster(self.client, self.gate, self._observer)
 
     async def groups(self) -> Mapping[str, list[str]]:
         """The versions of each group, the preferred one first."""
@@ -183,6 +199,11 @@ class Cluster:
         await map_concurrently(
             get, [(b, i) for b in batches for i in batches[b] if i not in seen], limit=CONCURRENCY
         )
+        # The account's rights in a namespace go with that namespace, and so do the objects.
+        refused = [identity for identity, found in seen.items() if isinstance(found, Forbidden)]
+        for namespace in {identity.namespace for identity in refused}:
+            if await self.is_namespace_gone(namespace):
+                seen |= {identity: None for identity in refused if identity.namespace == namespace}
         return seen
 
     async def read(
@@ -192,6 +213,24 @@ class Cluster:
         if type_ is None:
             return None
         return await self.find(type_, identity.key, metadata_only=metadata_only)
+
+    async def consult(self, type_: ResourceType, name: str) -> Json | None:
+        """Read a Namespace or a StorageClass, which an account often has no right to.
+
+        The observer reads it then. Raises ApiError if neither may.
+        """
+        async with self.gate():
+            try:
+                return await self.client.raw(type_).find(Key("", name))
+            except Forbidden:
+                if self._observer is None:
+                    raise
+                return await self._observer.raw(type_).find(Key("", name))
+
+    async def is_namespace_gone(self, name: str) -> bool:
+        with suppress(ApiError):
+            return bool(name) and await self.consult(NAMESPACES, name) is None
+        return False
 
     def until_changed(
         self,
@@ -214,7 +253,8 @@ class Cluster:
 
     def unreadable(self, identity: Identity, version: str, error: ApiError) -> Obstacle:
         async def probe() -> bool:
-            await self.afresh().read(identity, version, metadata_only=True)
+            if not await self.is_namespace_gone(identity.namespace):
+                await self.afresh().read(identity, version, metadata_only=True)
             return True
 
         return Obstacle(f"{identity} cannot be read: {cause_of(error)}", probe)

@@ -107,10 +107,10 @@ async def _defined_by(cluster: Cluster, entry: InventoryEntry) -> list[ResourceT
         return []
     spec = live["spec"]
     if (entry.group, entry.kind) != CRD:
-        if is_terminating(live):
+        if is_terminating(live) or (entry.never_available and not holds(live, "Available")):
             return []
         served = await cluster.kinds(spec["group"], spec["version"])
-        return [each.type for each in served.values() if "list" in each.verbs]
+        return [each.type for each in served.values() if each.stores_objects]
     # Read the CRD, since discovery lags behind it. A terminating CRD waits for its instances.
     if is_terminating(live) or not holds(live, "Established"):
         return []
@@ -130,5 +130,5 @@ async def _matching(
     return [
         each.type
         for kind, each in (await cluster.kinds(group, version)).items()
-        if "list" in each.verbs and matches_any(patterns, group, kind)
+        if each.stores_objects and matches_any(patterns, group, kind)
     ]

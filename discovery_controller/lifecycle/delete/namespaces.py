@@ -1,17 +1,32 @@
 """Whether deleting a Namespace would destroy anything."""
 
+import re
 from contextlib import aclosing
 
 from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster
 from discovery_controller.lifecycle.delete.foreign_instances import instance_of
 from discovery_controller.lifecycle.errors import cause_of
-from discovery_controller.lifecycle.identity import Identity
-from discovery_controller.lifecycle.ownership import is_terminating, labels_of
+from discovery_controller.lifecycle.identity import RBAC, SECRET, Identity
+from discovery_controller.lifecycle.ownership import annotations_of, is_terminating, labels_of
 from discovery_controller.runtime import ApiError, Json, Key, ResourceType
 
 _IGNORED_TYPES = {("", "Event"), ("events.k8s.io", "Event"), ("coordination.k8s.io", "Lease")}
-_IGNORED_OBJECTS = {("", "ServiceAccount", "default"), ("", "ConfigMap", "kube-root-ca.crt")}
+# OpenShift makes a pull Secret and a token for each of its accounts.
+_OPENSHIFT_SECRET = re.compile(r"(default|builder|deployer)-(dockercfg|token)-\w{5}")
+# What Kubernetes, Istio and OpenShift put into every namespace, by kind.
+_INJECTED_NAMES = {
+    "ServiceAccount": ("default", "builder", "deployer"),
+    "ConfigMap": (
+        "kube-root-ca.crt",
+        "istio-ca-root-cert",
+        "istio-ca-crl",
+        "openshift-service-ca.crt",
+    ),
+    "RoleBinding": ("system:image-pullers", "system:image-builders", "system:deployers"),
+}
+# trust-manager and OLM label the copies that they keep in every namespace.
+_INJECTED_LABELS = ("trust.cert-manager.io/bundle", "olm.copiedFrom")
 _LONGEST_OWNER_CHAIN = 16
 
 
@@ -42,7 +57,7 @@ class _Contents:
             lambda each: self._cluster.kinds(*each), versions, limit=CONCURRENCY
         ):
             for kind, each in kinds.items():
-                if each.type.namespaced and {"list", "delete"} <= each.verbs:
+                if each.type.namespaced and each.stores_objects:
                     types.setdefault((each.type.group, kind), each.type)
         return [type_ for name, type_ in types.items() if name not in _IGNORED_TYPES]
 
@@ -85,4 +100,8 @@ def _is_injected(identity: Identity, item: Json) -> bool:
     if identity.type == ("", "Endpoints"):
         # They go with their Service, though they do not name it as an owner.
         return labels_of(item).get("endpoints.kubernetes.io/managed-by") == "endpoint-controller"
-    return (*identity.type, identity.name) in _IGNORED_OBJECTS
+    if identity.type == SECRET and _OPENSHIFT_SECRET.fullmatch(identity.name):
+        return any("service-account" in name for name in annotations_of(item))
+    if identity.group in ("", RBAC) and identity.name in _INJECTED_NAMES.get(identity.kind, ()):
+        return True
+    return any(label in labels_of(item) for label in _INJECTED_LABELS)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from discovery_controller.api.installation import InventoryEntry
-from discovery_controller.lifecycle.identity import NAMESPACE, Identity, ManagedTypes
+from discovery_controller.lifecycle.identity import NAMESPACE, WORKLOADS, Identity, ManagedTypes
 from discovery_controller.lifecycle.ordering import INSTANCES, delete_positions
 from discovery_controller.lifecycle.ownership import is_terminating
 from discovery_controller.runtime import Json
@@ -32,14 +32,42 @@ class DeleteStep:
     """Entries that can be dropped, whichever of the others applies."""
 
 
+def instances_among(
+    entries: Mapping[Identity, InventoryEntry], types: ManagedTypes
+) -> set[Identity]:
+    return {i for i, entry in entries.items() if types.covers(i.group, entry.version, i.kind)}
+
+
+def stranded_instances(
+    doomed: Mapping[Identity, InventoryEntry],
+    live: Mapping[Identity, Json | None],
+    types: ManagedTypes,
+) -> set[Identity]:
+    """The instances with finalizers that delete-order puts after every workload.
+
+    Nothing would be left to finalize them.
+    """
+    waves = [entry.delete_order for i, entry in doomed.items() if i.type in WORKLOADS and live[i]]
+    return {
+        identity
+        for identity in instances_among(doomed, types)
+        if waves and doomed[identity].delete_order > max(waves)
+        if (found := live[identity]) and found["metadata"].get("finalizers")
+    }
+
+
 def next_deletion(
     doomed: Mapping[Identity, InventoryEntry],
     live: Mapping[Identity, Json | None],
     instances: Sequence[Instance],
     types: ManagedTypes,
+    first: Collection[Identity] = (),
 ) -> DeleteStep:
-    """`doomed` holds the entries that are ours to delete, with those that have already gone."""
-    positions = delete_positions(doomed, types)
+    """`doomed` holds the entries that are ours to delete, with those that have already gone.
+
+    Those in `first` go before all others.
+    """
+    positions = delete_positions(doomed, types, first)
     present = {identity: found for identity in doomed if (found := live[identity]) is not None}
     own_waves: dict[str, int] = {}
     for identity, position in positions.items():
@@ -63,13 +91,20 @@ def next_deletion(
     current = min(stages)
     members = [identity for identity in present if positions[identity][:2] == current]
     if unsent := [identity for identity in members if not is_terminating(present[identity])]:
-        rank = min(positions[identity].rank for identity in unsent)
-        due = [identity for identity in unsent if positions[identity].rank == rank]
+        ranks = {i: -1 if _is_aggregated(present[i]) else positions[i].rank for i in unsent}
+        lowest = min(ranks.values())
+        due = [identity for identity in unsent if ranks[identity] == lowest]
         if sendable := _without_occupied_namespaces(due, present):
             return DeleteStep(delete=sendable, gone=gone)
     awaited: list[Identity | Instance] = [i for i in members if is_terminating(present[i])]
     awaited += [each for each, wave in inherited.items() if (wave, INSTANCES) == current]
     return DeleteStep(awaited=awaited, gone=gone)
+
+
+def _is_aggregated(live: Json) -> bool:
+    """Such a ClusterRole goes before its parts, or Kubernetes creates it again to update it."""
+    managers = (entry.get("manager") for entry in live["metadata"].get("managedFields") or ())
+    return "clusterrole-aggregation-controller" in managers
 
 
 def _is_among(instance: Instance, present: Mapping[Identity, Json]) -> bool:

@@ -7,31 +7,43 @@ has the roles that the set gave it.
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
+from typing import Literal
 
 from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, MAX_CONFLICTS, MAX_FAILURES
 from discovery_controller.lifecycle.delete.foreign_instances import InstanceList, list_instances
+from discovery_controller.lifecycle.delete.keeping import why_kept
 from discovery_controller.lifecycle.delete.namespaces import reason_to_keep
 from discovery_controller.lifecycle.delete.own_rbac import own_rbac
-from discovery_controller.lifecycle.delete.plan import Instance, next_deletion
-from discovery_controller.lifecycle.errors import cause_of
+from discovery_controller.lifecycle.delete.plan import (
+    Instance,
+    instances_among,
+    next_deletion,
+    stranded_instances,
+)
+from discovery_controller.lifecycle.errors import cause_of, unreachable_webhooks
 from discovery_controller.lifecycle.identity import (
     BINDINGS,
     DEFINITIONS,
     NAMESPACE,
     SECRET,
+    WEBHOOKS,
+    WORKLOADS,
     Identity,
     ManagedTypes,
 )
-from discovery_controller.lifecycle.inventory import Phase, deletes
+from discovery_controller.lifecycle.inventory import Phase
 from discovery_controller.lifecycle.ownership import is_terminating
-from discovery_controller.lifecycle.progress import Obstacle, Progress, held_up
+from discovery_controller.lifecycle.progress import ORPHAN_INSTEAD, Obstacle, Progress, held_up
 from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import ApiError, Conflict, Json
 
 # The API server refuses to delete these.
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public")
+
+
+Scope = Literal["instances", "doomed", "all"]
 
 
 class Refused(Exception):
@@ -50,6 +62,8 @@ class Removal:
         pruning: bool,
         vanishing_namespace: str | None = None,
     ) -> None:
+        self._departed: dict[tuple[str, str], list[str]] = {}
+        self._first: set[Identity] = set()
         self._workspace = workspace
         self._cluster = workspace.cluster
         self._options = workspace.options
@@ -65,35 +79,105 @@ class Removal:
         self._refusals: list[Obstacle] = []
         self._last_look = InstanceList()
 
-    async def run(self) -> Progress:
-        """Raises Refused."""
+    async def run(self, *, scope: Scope = "all") -> Progress:
+        """Raises Refused. A scope other than `all` prepares for hooks, and orphans nothing."""
+        try:
+            return await self._run(scope)
+        finally:
+            for (reason, why), names in self._departed.items():
+                self._workspace.record(reason, why, names)
+            self._departed.clear()
+
+    async def _run(self, scope: Scope) -> Progress:
         await self._spare_what_must_stay()
         await self._observe(self._leaving)
         self._drop_aliases()
         while True:
-            doomed = self._doomed()
+            doomed, types = self._doomed(), self._types()
             anything_to_delete = any(self._live[identity] for identity in doomed)
             listed = await self._list_instances(doomed) if doomed else InstanceList()
-            definitions = ((i, entry.managed_types) for i, entry in self._inventory.items())
-            types = ManagedTypes(definitions, self._options.additional_managed_types)
-            step = next_deletion(doomed, self._live, listed.instances, types)
+            if scope == "instances":
+                self._first |= instances_among(doomed, types)
+            elif not self._has_other_workloads(doomed):
+                self._first |= stranded_instances(doomed, self._live, types)
+            step = next_deletion(doomed, self._live, listed.instances, types, self._first)
             if step.blockers or (listed.unknown and anything_to_delete):
                 return self._blocked(InstanceList(step.blockers, listed.unknown))
             for identity in step.gone:
                 self._drop(identity)
+            ahead = [*step.delete, *step.awaited]
+            if scope == "instances" and not any(
+                isinstance(each, Instance) or each in self._first for each in ahead
+            ):
+                break
             if step.awaited:
                 return held_up("waiting", "waiting for deletion", self._awaited(step.awaited))
             if not step.delete:
                 break
             await self._workspace.inventory.secure()
-            await self._each(self._delete, step.delete)
+            await self._warn_of_last_workload(step.delete, doomed)
+            await self._delete_all(step.delete)
             if self._last_look.instances or self._last_look.unknown:
                 return self._blocked(self._last_look)
         # Orphan bindings last: after a crash, they show which roles are the account's own.
-        for bindings in (False, True):
+        for bindings in (False, True) if scope == "all" else ():
             while batch := [i for i in self._leaving if (i.type in BINDINGS) == bindings]:
                 await self._each(self._orphan, batch)
         return Progress("done", "every object has been deleted or orphaned")
+
+    async def deletes_anything(self) -> bool:
+        await self._spare_what_must_stay()
+        await self._observe(self._leaving)
+        return any(self._live[identity] for identity in self._doomed())
+
+    async def remove_unreachable_webhooks(self, refusal: str) -> bool:
+        """Delete the set's webhooks that `refusal` says cannot be called. True if there was one."""
+        names = unreachable_webhooks(refusal)
+        configurations = [i for i in self._leaving if i.type in WEBHOOKS] if names else []
+        await self._observe(configurations)
+        barring = []
+        for identity in filter(self._is_due, filter(self._is_ours, configurations)):
+            live = await self._cluster.read(identity, self._leaving[identity].version) or {}
+            if any(each["name"] in names for each in live.get("webhooks") or ()):
+                barring.append(identity)
+        await self._each(self._delete, barring)
+        return bool(barring)
+
+    async def _delete_all(self, identities: list[Identity]) -> None:
+        try:
+            await self._each(self._delete, identities)
+        except Refused as refused:
+            self._refusals = []
+            causes = " ".join(each.description for each in refused.obstacles)
+            await self.remove_unreachable_webhooks(causes)
+            # The API server takes a moment to forget a webhook, so this pass ends all the same.
+            raise
+
+    def _types(self) -> ManagedTypes:
+        definitions = ((i, entry.managed_types) for i, entry in self._inventory.items())
+        return ManagedTypes(definitions, self._options.additional_managed_types)
+
+    def _has_other_workloads(self, doomed: Collection[Identity]) -> bool:
+        return any(
+            identity.type in WORKLOADS and identity not in doomed and not entry.hook
+            for identity, entry in self._inventory.items()
+        )
+
+    async def _warn_of_last_workload(
+        self, sending: Collection[Identity], doomed: Collection[Identity]
+    ) -> None:
+        workloads = [str(identity) for identity in sending if identity.type in WORKLOADS]
+        if not (self._pruning and workloads) or self._has_other_workloads(doomed):
+            return
+        definitions = [entry for i, entry in self._inventory.items() if i.type in DEFINITIONS]
+        additional, ours = self._options.additional_managed_types, self._inventory.__contains__
+        listed = await list_instances(self._cluster, definitions, additional, ours)
+        if foreign := [str(each.identity) for each in listed.instances if not ours(each.identity)]:
+            self._workspace.warn(
+                "LastWorkloadPruned",
+                f"pruning {', '.join(workloads[:3])} leaves the set without a workload, and so "
+                f"perhaps without a controller for {', '.join(foreign[:3])}",
+            )
 
     async def _spare_what_must_stay(self) -> None:
         options = self._options
@@ -107,9 +191,12 @@ class Removal:
             for identity in grants.intersection(due):
                 self._spared[identity] = f"gives {options.account} its rights"
 
+    def _why_kept(self, identity: Identity) -> str | None:
+        entry, live = self._leaving[identity], self._live.get(identity)
+        return why_kept(entry, live, self._options, pruning=self._pruning)
+
     def _is_due(self, identity: Identity) -> bool:
-        entry = self._leaving[identity]
-        return identity not in self._spared and deletes(entry, self._options, pruning=self._pruning)
+        return identity not in self._spared and self._why_kept(identity) is None
 
     async def _observe(self, identities: Iterable[Identity]) -> None:
         versions = {identity: self._leaving[identity].version for identity in identities}
@@ -120,6 +207,8 @@ class Removal:
                 self._live[identity] = None
                 if identity.namespace == self._vanishing_namespace:
                     continue  # It goes with its namespace, as the account's bindings have.
+                if entry.uid is None and self._was_never_served(entry):
+                    continue
                 if self._is_due(identity) or not self._is_best_effort(identity):
                     self._refusals.append(self._cluster.unreadable(identity, entry.version, live))
                 self._unreadable[identity] = live
@@ -134,6 +223,10 @@ class Removal:
                     entry.phase, entry.status = Phase.DELETING, "Terminating"
         if self._refusals:
             raise Refused(self._refusals)
+
+    def _was_never_served(self, entry: InventoryEntry) -> bool:
+        definitions = self._types().definitions_of(entry.group, entry.version, entry.kind)
+        return any(self._inventory[each].never_available for each in definitions)
 
     def _drop_aliases(self) -> None:
         """A kind that has moved to another group is one object under two identities."""
@@ -161,7 +254,7 @@ class Removal:
             and (self._is_ours(identity) or identity in self._unreadable)
         ]
         # Check additional types only on full deletion: a prune may leave their controller running.
-        everything = len(self._leaving) == len(self._inventory)
+        everything = not self._pruning or len(self._leaving) == len(self._inventory)
         additional = self._options.additional_managed_types if everything else ()
         return await list_instances(self._cluster, definitions, additional, doomed.__contains__)
 
@@ -191,8 +284,12 @@ class Removal:
         entry, live = self._leaving[identity], self._live[identity]
         assert live is not None
         waived = entry.delete_policy_annotated and entry.delete_policy == "Delete"
-        if identity.type == NAMESPACE and not waived:
-            if reason := await reason_to_keep(self._cluster, identity.name):
+        if identity.type == NAMESPACE:
+            kept = [i for i in self._leaving if i.namespace == identity.name and self._live[i]]
+            if waived and kept:
+                self._spared[identity] = f"holds {kept[0]}, which is to be kept"
+                return
+            if not waived and (reason := await reason_to_keep(self._cluster, identity.name)):
                 self._spared[identity] = reason
                 return
         elif identity.type in DEFINITIONS:
@@ -205,6 +302,13 @@ class Removal:
         if await self._write(self._workspace.writer.delete, identity, "deleted"):
             self._sent[identity] = live["metadata"].get("uid")
             entry.phase = Phase.DELETING
+            if self._pruning:
+                self._note("Pruned", "deleted, as the source no longer has them", identity)
+            else:
+                self._note("Deleted", "deleted with the whole set", identity)
+
+    def _note(self, reason: str, why: str, identity: Identity) -> None:
+        self._departed.setdefault((reason, why), []).append(str(identity))
 
     async def _orphan(self, identity: Identity) -> None:
         warn = self._workspace.warn
@@ -215,11 +319,12 @@ class Removal:
                 return
             if reason := self._spared.get(identity):
                 warn("Orphaned", f"{identity} is left in the cluster, because it {reason}")
+            why = f"it {reason}" if reason else self._why_kept(identity)
+            self._note("Orphaned", f"left in the cluster, because {why}", identity)
         self._drop(identity)
 
     def _is_best_effort(self, identity: Identity) -> bool:
-        way_out = not self._pruning and self._options.delete_policy == "Orphan"
-        return way_out or identity in self._spared
+        return self._options.delete_policy == "Orphan" or identity in self._spared
 
     async def _write(
         self, write: Callable[..., Awaitable[None]], identity: Identity, done: str
@@ -257,7 +362,9 @@ class Removal:
             why = "is to be kept, or is no longer ours" if kept else "is not part of this set"
             obstacles.append(self._until_gone(instance, why))
         verb = "pruning" if self._pruning else "deletion"
-        return held_up("blocked", f"{verb} is blocked by instances of managed types", obstacles)
+        headline = f"{verb} is blocked by instances of managed types"
+        way_out = f"Delete those instances and mend what cannot be listed, {ORPHAN_INSTEAD}"
+        return held_up("blocked", headline, obstacles, way_out)
 
     def _awaited(self, awaited: Iterable[Identity | Instance]) -> list[Obstacle]:
         obstacles = []

@@ -1,4 +1,4 @@
-"""The annotations by which an object steers its own handling."""
+"""The annotations by which an object steers its own handling: ours, and other tools'."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,6 +12,24 @@ from discovery_controller.formats.text import shown
 
 PREFIX = "component-operator.cs.sap.com/"
 
+DELETE_POLICY = f"{PREFIX}delete-policy"
+FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+# How Helm, Flux, Argo CD and kapp are told to leave an object in the cluster.
+KEEP_REQUESTS = {
+    "helm.sh/resource-policy": {"keep"},
+    FLUX_PRUNE: {"disabled"},
+    "argocd.argoproj.io/sync-options": {
+        "prune=false",
+        "prune=confirm",
+        "delete=false",
+        "delete=confirm",
+    },
+    "kapp.k14s.io/delete-strategy": {"orphan"},
+}
+HOOK_EVENTS = {
+    f"{when}-{what}" for when in ("pre", "post") for what in ("install", "upgrade", "delete")
+}
+
 _ORDER = re.compile(r"[+-]?[0-9]{1,10}")
 
 
@@ -22,6 +40,15 @@ class Hints:
     has_observed_generation: bool = False
     has_ready_condition: bool = False
     conditions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    """What Helm's annotations say. A test or a rollback hook has no events."""
+
+    events: frozenset[str]
+    weight: int
+    delete_policies: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +64,10 @@ class Directives:
     reconcile_policy: str = "OnObjectChange"
     reapply_interval: timedelta | None = None
     status_hint: Hints = Hints()
+    hook: Hook | None = None
 
 
-def read_directives(annotations: Mapping[str, str]) -> Directives:
+def read_directives(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Directives:
     """Raises FormatError. An empty value is the same as none."""
     values: dict[str, Any] = {}
     for name, read in _READERS.items():
@@ -49,7 +77,41 @@ def read_directives(annotations: Mapping[str, str]) -> Directives:
             except FormatError as error:
                 problem = f"the annotation {PREFIX}{name} is {shown(text)!r}: {error}"
                 raise FormatError(problem) from None
-    return Directives(**values)
+    if keep_request(annotations, labels):
+        values["delete_policy"] = "Orphan"
+    return Directives(**values, hook=_hook(annotations))
+
+
+def keep_request(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str | None:
+    """The annotation of another tool that asks to keep the object, if there is one."""
+    said = {FLUX_PRUNE: labels.get(FLUX_PRUNE, ""), **annotations}
+    return next((k for k, words in KEEP_REQUESTS.items() if words & _words(said.get(k, ""))), None)
+
+
+def own_delete_policy(annotations: Mapping[str, str]) -> str | None:
+    """Nobody has checked a live object's annotation, so a misspelt one counts as `Orphan`."""
+    try:
+        return read_directives(
+            {DELETE_POLICY: annotations.get(DELETE_POLICY, "")}, {}
+        ).delete_policy
+    except FormatError:
+        return "Orphan"
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(filter(None, (word.strip().lower() for word in text.split(","))))
+
+
+def _hook(annotations: Mapping[str, str]) -> Hook | None:
+    if "helm.sh/hook" not in annotations:
+        return None
+    # Helm takes a weight that is no number for 0.
+    weight = annotations.get("helm.sh/hook-weight", "")
+    return Hook(
+        _words(annotations["helm.sh/hook"]) & HOOK_EVENTS,
+        int(weight) if _ORDER.fullmatch(weight) else 0,
+        _words(annotations.get("helm.sh/hook-delete-policy", "")),
+    )
 
 
 def _order(text: str) -> int:
@@ -102,7 +164,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "delete-order": _order,
     "purge-order": _order,
     "adoption-policy": _one_of("never", "if-unowned", "always"),
-    "update-policy": _one_of("replace", "ssa-merge", "ssa-override", "recreate", "default"),
+    "update-policy": _one_of(
+        "replace", "ssa-merge", "ssa-override", "recreate", "recreate-if-immutable", "default"
+    ),
     "delete-policy": _one_of("delete", "orphan", "orphan-on-apply", "orphan-on-delete", "default"),
     "reconcile-policy": _one_of("on-object-change", "on-object-or-component-change", "once"),
     "reapply-interval": _interval,

@@ -1,7 +1,7 @@
 """Turns manifests into the objects to apply, and refuses a set that contradicts itself. Pure."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,7 +9,10 @@ from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.errors import ManifestError
 from discovery_controller.lifecycle.identity import (
     CRD,
+    JOB,
     NAMESPACE,
+    POD,
+    STORAGE,
     Identity,
     ManagedTypes,
 )
@@ -18,6 +21,8 @@ from discovery_controller.lifecycle.manifests.manifest import Manifest
 from discovery_controller.lifecycle.options import Options
 from discovery_controller.lifecycle.ownership import ONCE, Owner
 from discovery_controller.runtime import Json, ResourceType
+
+JOB_TTL = "ttlSecondsAfterFinished"
 
 GroupVersionKind = tuple[str, str, str]
 Served = Mapping[GroupVersionKind, ResourceType | None]
@@ -39,6 +44,25 @@ class Dependent:
     update_policy: str
     delete_policy: str
     reapply_interval: timedelta
+    ignored: tuple[str, ...] = ()
+    """JSON pointers to the fields that the options say to leave alone."""
+    hook: str | None = None
+    """What the entry's field of this name is to hold."""
+
+    @property
+    def is_hook(self) -> bool:
+        return self.manifest.directives.hook is not None
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it runs to an end, and so must be created only once for each digest."""
+        return self.identity.type == JOB or (self.is_hook and self.identity.type == POD)
+
+    @property
+    def holds_data(self) -> bool:
+        """Whether it is recreated only if its own annotation says so."""
+        kept = self.manifest.directives.delete_policy not in (None, "Delete")
+        return self.managed or kept or self.identity.type in STORAGE
 
     def __str__(self) -> str:
         return f"{self.manifest.origin}: {self.identity}"
@@ -51,6 +75,9 @@ class Dependent:
             metadata["namespace"] = self.identity.namespace
         for section, marks in owner.marks(self.digest).items():
             metadata[section] = {**metadata.get(section, {}), **marks}
+        if self.identity.type == JOB and isinstance(document.get("spec"), dict):
+            # Set once the Job's outcome is stored. Before that, it could go without being seen.
+            document["spec"].pop(JOB_TTL, None)
         return document
 
     def record(self) -> InventoryEntry:
@@ -71,6 +98,7 @@ class Dependent:
             delete_order=directives.delete_order,
             managed_types=[manifest.definition.type] if manifest.definition else None,
             digest=self.digest,
+            hook=self.hook,
         )
 
 
@@ -89,19 +117,36 @@ def place(
     inventory: Mapping[Identity, InventoryEntry],
     options: Options,
 ) -> list[Dependent]:
-    """Raises ManifestError."""
-    if not manifests and not options.allow_empty:
-        raise ManifestError("the source has no objects; to prune everything, set allowEmpty")
+    """Place each manifest, hooks included, and check the rest as a set. Raises ManifestError."""
     types = types_of(manifests, options)
+    dependents = list(_placed(manifests, served, inventory, options, types))
+    if not dependents and not options.allow_empty:
+        raise ManifestError("the source has no objects; to prune everything, set allowEmpty")
+    ordinary: dict[Identity, Dependent] = {}
+    for dependent in (each for each in dependents if not each.is_hook):
+        if (first := ordinary.setdefault(dependent.identity, dependent)) is not dependent:
+            raise ManifestError(f"{dependent} is a duplicate of {first.manifest.origin}")
+    _check_orders(ordinary, types)
+    _check_nothing_is_stranded({each.identity: each for each in dependents}, inventory, options)
+    return dependents
+
+
+def _placed(
+    manifests: Sequence[Manifest],
+    served: Served,
+    inventory: Mapping[Identity, InventoryEntry],
+    options: Options,
+    types: ManagedTypes,
+) -> Iterator[Dependent]:
     crds = {
         (each.definition.type.group, each.definition.type.kind): each.definition
         for each in manifests
         if each.definition and (each.group, each.kind) == CRD
     }
     recorded_scopes = {identity.type: bool(identity.namespace) for identity in inventory}
-    placed: dict[Identity, Dependent] = {}
     for manifest in manifests:
         group, version, kind = manifest.group, manifest.version, manifest.kind
+        own = manifest.directives
         type_ = served.get((group, version, kind))
         managed = types.covers(group, version, kind)
         namespaced = type_.namespaced if type_ else recorded_scopes.get((group, kind))
@@ -111,33 +156,34 @@ def place(
             if version not in crd.versions:
                 problem = f"the set's definition of {kind} does not serve {api_version}"
                 raise ManifestError(f"{manifest.origin}: {problem}")
-        elif type_ is None and not managed:
+        elif type_ is None and not managed and own.hook is None:
             raise ManifestError(
                 f"{manifest.origin}: the cluster does not serve {kind} in {api_version}, and "
                 "neither the set nor additionalManagedTypes defines it"
             )
         namespace = "" if namespaced is False else manifest.namespace or options.namespace
-        identity = Identity(group, kind, namespace, manifest.name)
-        if earlier := placed.get(identity):
-            raise ManifestError(
-                f"{manifest.origin}: {identity} is a duplicate of {earlier.manifest.origin}"
-            )
-        own = manifest.directives
-        placed[identity] = Dependent(
+        # Helm never deletes a hook when it uninstalls. That matters where the hook holds data.
+        left_by_helm = own.hook is not None and (group, kind) in STORAGE
+        yield Dependent(
             manifest,
-            identity,
+            Identity(group, kind, namespace, manifest.name),
             type_,
             namespaced is not None,
             managed,
             _digest(manifest, options.revision),
             own.adoption_policy or options.adoption_policy,
             own.update_policy or options.update_policy,
-            own.delete_policy or options.delete_policy,
+            own.delete_policy or ("Orphan" if left_by_helm else options.delete_policy),
             options.reapply_interval if own.reapply_interval is None else own.reapply_interval,
+            tuple(
+                path
+                for rule in options.ignore_fields
+                if rule.group in (None, group)
+                and rule.kind in (None, kind)
+                and rule.name in (None, manifest.name)
+                for path in rule.paths
+            ),
         )
-    _check_orders(placed, types)
-    _check_nothing_is_stranded(placed, inventory, options)
-    return list(placed.values())
 
 
 def _digest(manifest: Manifest, revision: str) -> str:

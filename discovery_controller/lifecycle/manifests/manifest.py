@@ -14,7 +14,7 @@ from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle.errors import ManifestError
 from discovery_controller.lifecycle.identity import API_SERVICE, CONTAINERS, CRD, SECRET
 from discovery_controller.lifecycle.manifests.annotations import PREFIX, Directives, read_directives
-from discovery_controller.lifecycle.ownership import DIGEST, OWNER, UPSTREAM_OWNER
+from discovery_controller.lifecycle.ownership import ADOPTED_KEYS, DIGEST, OWNER, UPSTREAM_OWNER
 from discovery_controller.runtime import Json
 
 NO_HELM = "Helm charts are not supported: render the chart with `helm template` and use its output"
@@ -24,6 +24,7 @@ _API_VERSION = re.compile(r"(?:([a-z0-9][-a-z0-9.]{0,252})/)?([a-z0-9][-a-z0-9]{
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]{1,512}")
+_MARKS = (OWNER, DIGEST, ADOPTED_KEYS, UPSTREAM_OWNER)
 # What `kubectl get -o yaml` leaves in a file.
 _SET_BY_THE_SERVER = (
     "uid",
@@ -94,9 +95,9 @@ def _checked(document: Any, origin: str) -> Manifest:
     for section in ("labels", "annotations"):
         values = _strings(metadata, f"metadata.{section}")
         metadata.pop(section, None)
-        if kept := {k: v for k, v in values.items() if k not in (OWNER, DIGEST, UPSTREAM_OWNER)}:
+        if kept := {k: v for k, v in values.items() if k not in _MARKS}:
             metadata[section] = kept
-    directives = read_directives(metadata.get("annotations", {}))
+    directives = read_directives(metadata.get("annotations", {}), metadata.get("labels", {}))
     if directives.purge_order is not None and (group, kind) in CONTAINERS:
         raise FormatError(f"a {kind} may not have {PREFIX}purge-order")
     if (group, kind) == SECRET:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, TypeGuard
 from urllib.parse import quote
@@ -30,6 +30,7 @@ _KEPT_DEPTH = 300
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 PatchType = Literal["merge", "json", "strategic"]
+FieldValidation = Literal["Ignore", "Warn", "Strict"]
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
 
@@ -54,13 +55,18 @@ class Caller:
     headers: tuple[tuple[str, str], ...] = ()
     fence: Fence | None = None
     on_write: Callable[[Write], None] | None = None
+    field_validation: FieldValidation | None = None
+    on_warning: Callable[[str], None] | None = None
+    """Takes the server's warnings. Without it each is logged once."""
 
     def reporting_to(self, on_write: Callable[[Write], None]) -> "Caller":
-        return Caller(self.transport, self.field_manager, self.headers, self.fence, on_write)
+        return replace(self, on_write=on_write)
 
     def request(self, method: str, path: str, **options: Any) -> ApiRequest:
         fence = None if method == "GET" else self.fence
-        return ApiRequest(method, path, headers=self.headers, fence=fence, **options)
+        return ApiRequest(
+            method, path, headers=self.headers, fence=fence, on_warning=self.on_warning, **options
+        )
 
 
 def has_metadata(document: object) -> TypeGuard[Json]:
@@ -261,6 +267,8 @@ class Endpoint:
         query = {"fieldManager": self._caller.field_manager, **(params or {})}
         if dry_run:
             query["dryRun"] = "All"
+        if self._caller.field_validation:
+            query["fieldValidation"] = self._caller.field_validation
         answer = await self._call(method, path, params=query, body=orjson.dumps(body), **options)
         if not dry_run and (metadata := answer.get("metadata")):
             released = metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get(

@@ -4,6 +4,7 @@ Requests, streams and the Lease have a pool each, so that none can starve anothe
 """
 
 import asyncio
+import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -14,14 +15,18 @@ from urllib.parse import urlencode
 
 import aiohttp
 import orjson
+import structlog
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
+from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.proxy import proxy_for
 from discovery_controller.runtime.client.config import ClusterConfig
 from discovery_controller.runtime.client.credentials import Credential, Credentials
 from discovery_controller.runtime.errors import ApiError, ConnectionFailed, api_error
 from discovery_controller.runtime.metrics import Metrics
+
+_log = structlog.get_logger()
 
 JSON = "application/json"
 
@@ -30,6 +35,8 @@ _KEEPALIVE_SECONDS = 30
 _BROKEN_CONNECTION_PAUSE = 0.2
 _LONGEST_RETRY_AFTER = 60.0
 _POOL_SIZES = {"requests": 100, "streams": 0, "lease": 2}
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_REMEMBERED_WARNINGS = 1024
 _NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
 
 Params = Mapping[str, str | Sequence[str]]
@@ -50,6 +57,7 @@ class ApiRequest:
     retries: int = 10
     pool: Literal["requests", "streams", "lease"] = "requests"
     fence: Fence | None = None
+    on_warning: Callable[[str], None] | None = None
 
 
 class _FencedBody(aiohttp.BytesPayload):
@@ -100,6 +108,7 @@ class Transport:
         server = URL(self._base)
         self._host = f"{server.host}:{server.port}"
         self._proxy = URL(config.proxy_url) if config.proxy_url else proxy_for(server)
+        self._warned: LruCache[None] = LruCache(max_entries=_REMEMBERED_WARNINGS)
         self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     async def close(self) -> None:
@@ -168,6 +177,8 @@ class Transport:
         while True:
             credential = await self._credentials.get()
             response = await self._attempt(request, credential)
+            for header in response.headers.getall("Warning", ()):
+                self._warn(request, header)
             if response.status < 300:
                 return response
             async with response:
@@ -241,6 +252,15 @@ class Transport:
             "proxy": self._proxy,
             "server_hostname": config.tls_server_name,
         }
+
+    def _warn(self, request: ApiRequest, header: str) -> None:
+        for quoted in _WARNING.findall(header):
+            text = re.sub(r"\\(.)", r"\1", quoted)
+            if request.on_warning is not None:
+                request.on_warning(text)
+            elif text not in self._warned:
+                self._warned.put(text, None)
+                _log.warning("the API server warns", warning=text, path=request.path)
 
     def _count_retry(self, request: ApiRequest, code: str) -> None:
         if self._metrics is not None:

@@ -10,7 +10,7 @@ from discovery_controller.runtime.cache.store import Index, Projection
 from discovery_controller.runtime.controller.backoff import Backoff
 from discovery_controller.runtime.controller.conditions import Report, report_kstatus
 from discovery_controller.runtime.controller.context import Context
-from discovery_controller.runtime.controller.predicates import Predicate
+from discovery_controller.runtime.controller.predicates import Change, Predicate
 from discovery_controller.runtime.controller.result import Result
 from discovery_controller.runtime.controller.trigger import Trigger
 from discovery_controller.runtime.errors import (
@@ -65,6 +65,7 @@ class Controller:
     _reconcile: Reconcile[Any, Any]
     _finalizer: tuple[str, Reconcile[Any, Any]] | None
     _on_gone: Callable[[Key], None] | None
+    _on_change: tuple[Callable[[Change[Any]], None], ...]
     _on_outcome: tuple[OutcomeHook[Any, Any], ...]
     _on_error: ErrorPolicy[Any, Any] | None
     _reasons: tuple[str, ...]
@@ -110,6 +111,7 @@ class Builder(Generic[ObjectT]):
         self._permissions = [Permission.on(primary.kind, *READ_VERBS)]
         self._finalizer: tuple[str, Reconcile[Any, Any]] | None = None
         self._on_gone: Callable[[Key], None] | None = None
+        self._on_change: list[Callable[[Change[Any]], None]] = []
         self._on_outcome: list[OutcomeHook[Any, Any]] = []
         self._on_error: ErrorPolicy[Any, Any] | None = None
         self._reasons: list[str] = []
@@ -193,6 +195,14 @@ class Builder(Generic[ObjectT]):
         self._on_gone = forget
         return self
 
+    def on_change(self, hook: Callable[[Change[ObjectT]], None]) -> Self:
+        """Call `hook` for each watch event of the reconciled kind, on standbys too.
+
+        A reconcile sees only the latest state. This is for a state that may not last until then.
+        """
+        self._on_change.append(_synchronous(hook))
+        return self
+
     def on_outcome(self, hook: OutcomeHook[ObjectT, StatusT]) -> Self:
         """Call `hook(obj, ctx, outcome)` after each reconcile, once the status is stored.
 
@@ -267,6 +277,7 @@ class Builder(Generic[ObjectT]):
             _reconcile=reconcile,
             _finalizer=self._finalizer,
             _on_gone=self._on_gone,
+            _on_change=tuple(self._on_change),
             _on_outcome=tuple(self._on_outcome),
             _on_error=self._on_error,
             _reasons=tuple(self._reasons),

@@ -4,6 +4,7 @@ A predicate or mapper that raises is logged, and harms only its own event.
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import structlog
 
@@ -81,3 +82,15 @@ def handler_for(
                 _log.exception("mapper failed", kind=kind.__name__, key=str(entry.key))
 
     return handle
+
+
+def observer_for(watch: Watch, hook: Callable[[Change[Any]], None]) -> Callable[[Delta], None]:
+    def observe(delta: Delta) -> None:
+        try:
+            hook(Change(watch.kind, delta))
+        except InvalidObject:
+            pass  # The object's reconcile reports it.
+        except Exception:
+            _log.exception("an on_change hook failed", kind=watch.kind.__name__)
+
+    return observe

@@ -20,7 +20,12 @@ from discovery_controller.runtime.client.typed import client_for
 from discovery_controller.runtime.controller.builder import Controller, Watch, has_status
 from discovery_controller.runtime.controller.context import Context
 from discovery_controller.runtime.controller.events import Events, Recorder, Subject
-from discovery_controller.runtime.controller.handlers import handler_for, mapper_for, priority_of
+from discovery_controller.runtime.controller.handlers import (
+    handler_for,
+    mapper_for,
+    observer_for,
+    priority_of,
+)
 from discovery_controller.runtime.controller.queue import WorkQueue
 from discovery_controller.runtime.controller.reconciliation import Reconciliation
 from discovery_controller.runtime.controller.result import Result
@@ -99,6 +104,7 @@ class Workers:
 
     def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
         controller, primary = self.controller, self._primary
+        primary.handlers += (observer_for(controller._primary, h) for h in controller._on_change)
         own = handler_for(controller._primary, lambda entry: (entry.key,), self._own_change)
         primary.handlers += own, self._cancel_if_outdated, self._forget_on_standby
         for trigger in controller._triggers:

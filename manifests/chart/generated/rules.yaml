@@ -161,6 +161,12 @@ controllers:
     - installations/status
     verbs:
     - patch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
   refresh:
   - apiGroups:
     - delivery.ocm.software
