@@ -108,7 +108,8 @@ class ClusterWriter:
 
     async def has_drifted(self, dependent: Dependent, live: Json) -> bool:
         document, managers = self._prepare(dependent, live)
-        if managers:
+        # Fields that only our own patches manage are no sign of a hand edit.
+        if managers and managers != taken_over(live, self._manager, hand_edits=False):
             return True
         endpoint = self._endpoint(dependent, quiet=True)
         async with self._gate():
