@@ -20,6 +20,7 @@ from discovery_controller.api.discovery import (
     Root,
     Selector,
     Summary,
+    Verified,
 )
 from discovery_controller.api.installation import (
     ConfigMapSource,
@@ -76,4 +77,5 @@ __all__ = [
     "Source",
     "Summary",
     "Verification",
+    "Verified",
 ]

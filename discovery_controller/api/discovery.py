@@ -68,6 +68,8 @@ class Query(Model):
     """Keeps the matching resources, and drops the components that are left with none."""
     extract: Extract | None = None
     """Publishes records in `status.extracted` instead of descriptors in `status.components`."""
+    verify_graph: bool | None = None
+    """Checks the Component's signatures, and every descriptor against its reference's digest."""
 
 
 class DiscoverySpec(ConfiguredSpec, Query):
@@ -105,6 +107,15 @@ class Counts(Model):
     """Entries in the payload."""
 
 
+class Verified(Model):
+    """What `verifyGraph` checked."""
+
+    signatures: list[str] = Field(default_factory=list)
+    """The root's signatures that hold. With none, only digests were checked."""
+    references: int = 0
+    """The references whose digest matches their target, which is all of them."""
+
+
 class Summary(Model):
     """What the payload describes. Like the payload, it outlives a failure."""
 
@@ -114,6 +125,8 @@ class Summary(Model):
     """What was left after each stage."""
     fingerprint: str = ""
     """A hash of the repository specification and the resolver rules, never of credentials."""
+    verified: Verified | None = None
+    """Set if the payload comes from a graph that `verifyGraph` checked."""
 
 
 class DiscoveryStatus(ConfiguredStatus):

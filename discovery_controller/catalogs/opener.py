@@ -1,17 +1,18 @@
 """Opens the catalog that an object describes, with the configuration that it may use."""
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from discovery_controller.api import Component, ComponentDigest, ConfigRef, Query, Repository
 from discovery_controller.catalogs import ocm_config
+from discovery_controller.catalogs.keys import public_keys
 from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config import OcmConfig, parse_config
+from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository_spec import parse_repository_spec
@@ -82,6 +83,18 @@ class Catalogs:
         entries = ocm_config.propagated(component.status)
         return await self.open(client, resolved.repository_spec, entries, component.key.namespace)
 
+    async def keys_for(
+        self, client: Client, resolved: ResolvedComponent, catalog: OcmCatalog, query: Query
+    ) -> list[PublicKey]:
+        """The signatures that the query has to check, if it verifies the graph."""
+        if not query.verify_graph:
+            return []
+        try:
+            async with self._reads.hold(resolved.component.key.namespace):
+                return await public_keys(client, resolved.component, catalog.config)
+        except ReconcileError as error:
+            raise ReconcileError("VerificationFailed", error.message) from None
+
     def request(
         self,
         resolved: ResolvedComponent,
@@ -91,6 +104,7 @@ class Catalogs:
         name: str,
         not_before: float,
         after_push: Callable[[], float],
+        keys: Sequence[PublicKey] = (),
         graph_hashes: Collection[str | None] = (),
     ) -> Request:
         """A request for a Component's graph that is resolved again if our cached tags are stale.
@@ -102,7 +116,7 @@ class Catalogs:
 
         async def recheck(graph: Graph) -> float | None:
             differs = any(seen is not None and seen != graph.hash for seen in graph_hashes)
-            stale = differs or await self._cached_root_differs(catalog, resolved)
+            stale = differs or await self._root_differs(graph, resolved)
             return after_push() if stale else None
 
         return Request(
@@ -113,6 +127,8 @@ class Catalogs:
             tenant=resolved.component.key.namespace,
             name=name,
             recheck=recheck,
+            keys=keys,
+            pin=resolved.digest.to_json() if resolved.digest else None,
         )
 
     async def digest_of(self, fetched: Fetched, namespace: str) -> ComponentDigest:
@@ -127,17 +143,16 @@ class Catalogs:
 
         return self._digests.get(key) or await self._digesting.share((namespace, key), compute)
 
-    async def _cached_root_differs(self, catalog: OcmCatalog, resolved: ResolvedComponent) -> bool:
-        """Whether the root that a walk just cached has another digest than the Component reports.
+    async def _root_differs(self, graph: Graph, resolved: ResolvedComponent) -> bool:
+        """Whether the root that a walk has found has another digest than the Component reports.
 
         The Component may have seen a newer push, with other credentials or in another process. If
         the old graph were published under the new digest, every later reconcile would skip it.
         """
         theirs = resolved.digest
-        cached = catalog.cached(resolved.root, not_before=-math.inf, from_base=True)
-        if cached is None or theirs is None or theirs.normalisation_algorithm != V4ALPHA1:
+        if theirs is None or theirs.normalisation_algorithm != V4ALPHA1:
             return False
-        ours = await self.digest_of(cached, resolved.component.key.namespace)
+        ours = await self.digest_of(graph.nodes[graph.root], resolved.component.key.namespace)
         return ours.hash_algorithm == theirs.hash_algorithm and ours.value != theirs.value
 
     async def off_loop(self, namespace: str, work: Callable[[], T]) -> T:

@@ -47,7 +47,8 @@ def what_readers_see(component: Component) -> object:
     """The parts of a Component that its graph depends on, for the `changed` predicate."""
     status = component.status
     ready = status.is_true("Ready")
-    return status.component, status.effective_ocm_config, ready, component.terminating
+    signatures = component.spec.verify
+    return status.component, status.effective_ocm_config, ready, component.terminating, signatures
 
 
 def _unavailable(key: Key, why: str) -> ReconcileError:

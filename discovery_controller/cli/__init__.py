@@ -21,6 +21,10 @@ _COMMANDS = {
     "why": "graph.commands",
     "diff": "graph.commands",
     "graph": "graph.commands",
+    "verify": "graph.supply_chain",
+    "images": "graph.supply_chain",
+    "sbom": "graph.supply_chain",
+    "versions": "graph.supply_chain",
     "sample": "demo.sample",
     "run": "run.command",
     "demo": "demo",
@@ -70,5 +74,6 @@ Example, which needs no cluster and no registry:
 def main() -> None:
     """Query Open Component Model graphs, here or in a cluster.
 
-    Exits with 0 on success, 1 if a query fails, and 2 for bad usage or an unreadable file.
+    Exits with 0 on success, 1 if a query fails, 2 for bad usage or an unreadable file, and 3 if a
+    gate such as --fail-if-any trips.
     """

@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 REF_HELP = (
-    "REF is REPOSITORY//COMPONENT[:VERSION]; without a version it means the newest. REPOSITORY is "
-    "a registry, a transport archive, or a folder of descriptor files."
+    "REF is REPOSITORY//COMPONENT[:VERSION]; without a version it means the newest, and with a "
+    "constraint such as 1.x the newest that fits. REPOSITORY is a registry, a transport archive, "
+    "or a folder of descriptor files."
 )
+TRIPPED = 3
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -66,3 +68,15 @@ def output_option(*formats: str) -> Callable[[Callable[..., None]], Callable[...
         show_default=True,
         help="Format of the result.",
     )
+
+
+def gate_options(command: Callable[..., None]) -> Callable[..., None]:
+    for name, when in (("empty", "nothing"), ("any", "anything")):
+        text = f"Exit with {TRIPPED} if {when} is found."
+        command = click.option(f"--fail-if-{name}", is_flag=True, help=text)(command)
+    return command
+
+
+def pass_gates(*, found: bool, fail_if_any: bool, fail_if_empty: bool) -> None:
+    if fail_if_any if found else fail_if_empty:
+        raise click.exceptions.Exit(TRIPPED)

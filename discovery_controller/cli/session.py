@@ -7,20 +7,20 @@ than a small graph takes to read.
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from discovery_controller.cli.options import ReadOptions
-from discovery_controller.cli.terminal import Failure, InputError, progress_bar
+from discovery_controller.cli.terminal import Failure, InputError, note, progress_bar
 from discovery_controller.ocm.config import OcmConfig, load_user_config
 from discovery_controller.ocm.descriptor.model import ComponentId
-from discovery_controller.ocm.errors import OcmError
+from discovery_controller.ocm.errors import OcmError, VerificationError
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.walk import Walker, WalkError, WalkRequest
-from discovery_controller.ocm.reference import ComponentReference, parse_reference
+from discovery_controller.ocm.reference import ComponentReference, constraint_in, parse_reference
 from discovery_controller.ocm.repository import (
     AccessOptions,
     NotFoundError,
@@ -32,6 +32,7 @@ from discovery_controller.ocm.repository_spec import CtfSpec, RepositorySpec
 
 if TYPE_CHECKING:
     from discovery_controller.api import Query
+    from discovery_controller.ocm.graph.attached import AttachedSbom
     from discovery_controller.pipeline import Pipeline, Request
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ class Session:
         self, reference: ComponentReference, query: "Query"
     ) -> AsyncIterator["Request"]:
         """Finds the root, and shows a progress bar while the pipeline works on the request."""
-        from discovery_controller.pipeline import Request, ResolutionError
+        from discovery_controller.pipeline import Request, ResolutionError, VerificationFailedError
 
         try:
             async with self._walk_request(reference) as walk:
@@ -84,9 +85,12 @@ class Session:
                     root=walk.root,
                     not_before=walk.not_before,
                     on_progress=walk.on_progress,
+                    keys=self.config.signing.demanded() if query.verify_graph else (),
                 )
         except WalkError as error:
             raise ResolutionError(str(error)) from None
+        except VerificationError as error:
+            raise VerificationFailedError(str(error)) from None
 
     @asynccontextmanager
     async def _walk_request(self, reference: ComponentReference) -> AsyncIterator[WalkRequest]:
@@ -99,9 +103,7 @@ class Session:
         wanted = f"{name}:{version}" if version else name
         try:
             catalog = self.catalog(repository)
-            version = version or await catalog.newest(name, None)
-            if version is None:
-                raise OcmError(f"{repository} has no version of it")
+            version = await self._choose(catalog, name, version)
             root = ComponentId(name, version)
             fetched = await catalog.fetch(root, not_before=self._started)
             return WalkRequest(self.catalog(fetched.repository), root, self._started)
@@ -110,6 +112,19 @@ class Session:
                 raise InputError(str(error)) from None
             others = await self._other_versions(reference, error)
             raise WalkError(f"cannot resolve {wanted}: {error}{others}") from None
+
+    async def _choose(self, catalog: OcmCatalog, name: str, version: str | None) -> str:
+        constraint = None if version is None else constraint_in(version)
+        if version is not None and constraint is None:
+            return version
+        if version is not None and version[0].isalnum() and " " not in version:
+            with suppress(NotFoundError):  # `1.x` can be a tag too.
+                await catalog.fetch(ComponentId(name, version), not_before=self._started)
+                return version
+        newest = await catalog.newest(name, constraint.matches if constraint else None)
+        if newest is None:
+            raise OcmError(f"{catalog.base} has no {'such ' if version else ''}version of it")
+        return newest
 
     async def _other_versions(self, reference: ComponentReference, error: OcmError) -> str:
         """Lists the versions that a file has. A registry would need a request for each tag."""
@@ -193,3 +208,24 @@ def load_graphs(texts: Sequence[str], options: ReadOptions) -> list[Graph]:
         return [await session.graph(reference) for reference in references]
 
     return in_session(options, load)
+
+
+def load_with_sboms(
+    text: str, options: ReadOptions, *, sboms: bool
+) -> tuple[Graph, "list[AttachedSbom]"]:
+    """The graph and, if asked for, the SBOMs that its components carry."""
+    if not sboms:
+        return load_graphs([text], options)[0], []
+    from discovery_controller.ocm.graph.attached import read_attached
+
+    (reference,) = parse_references([text])
+
+    async def load(session: Session) -> tuple[Graph, "list[AttachedSbom]"]:
+        graph = await session.graph(reference)
+        return graph, await read_attached(session.catalog(reference.repository), graph)
+
+    graph, attached = in_session(options, load)
+    for each in attached:
+        if each.problem:
+            note(f"cannot read the SBOM {each.resource.title} of {each.component}: {each.problem}")
+    return graph, attached

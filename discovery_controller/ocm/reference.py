@@ -12,6 +12,7 @@ from discovery_controller.ocm.repository_spec import (
     parse_ctf_spec,
     parse_oci_spec,
 )
+from discovery_controller.ocm.semver import Constraint, SemverError
 
 _TYPE = re.compile(r"([A-Za-z][A-Za-z0-9]*)(?:/v1)?::")
 _NAME_SEGMENT = re.compile(r"[a-z0-9][a-z0-9._-]*")
@@ -41,11 +42,22 @@ def parse_reference(text: str) -> ComponentReference:
             "the component name must be a path of lower-case letters, digits, '.', '_' and '-'; "
             f"write {_FORM}"
         )
-    if colon and not _VERSION.fullmatch(version):
+    if colon and not _VERSION.fullmatch(version) and constraint_in(version) is None:
         raise RepositorySpecError(
-            "the version must be one exact version, such as 1.0.0; leave it out for the newest"
+            "the version must be one exact version, such as 1.0.0, or a constraint, such as "
+            "'>=1.2 <2'; leave it out for the newest"
         )
     return ComponentReference(parse_repository(repository), component, version or None)
+
+
+def constraint_in(version: str) -> Constraint | None:
+    """None for one exact version. `1.x` counts as a constraint, and `1.2` as a version."""
+    if _VERSION.fullmatch(version) and not re.fullmatch(r"v?[0-9.]*(\.[xX])+", version):
+        return None
+    try:
+        return Constraint.parse(version)
+    except SemverError:
+        return None
 
 
 def parse_repository(text: str) -> RepositorySpec:

@@ -88,6 +88,11 @@ def parse_repository_spec(spec: Any) -> RepositorySpec:
     fields = {str(key).lower(): value for key, value in spec.items()}
     kind = _text(fields, "type").removesuffix("/v1")
     if kind in OCI_TYPES:
+        if _text(fields, "componentNameMapping") not in ("", "urlPath"):
+            raise RepositorySpecError(
+                "componentNameMapping is supported only as urlPath, not as sha256-digest: "
+                "transfer the components to a repository without that mapping"
+            )
         return parse_oci_spec(_text(fields, "baseUrl"), _text(fields, "subPath"))
     if kind in CTF_TYPES:
         mode = fields.get("accessmode")

@@ -1,5 +1,6 @@
 """The stages of a Discovery: resolve, select, extract and write."""
 
+from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.walk import Catalog
@@ -12,6 +13,7 @@ from discovery_controller.pipeline.errors import (
     ResolutionError,
     SelectorError,
     StageError,
+    VerificationFailedError,
     WriteError,
 )
 from discovery_controller.pipeline.loading import default_pipeline, load_pipeline
@@ -49,6 +51,7 @@ __all__ = [
     "PayloadTooLargeError",
     "Pipeline",
     "PipelineLoadError",
+    "PublicKey",
     "Reference",
     "Request",
     "ResolutionError",
@@ -60,6 +63,7 @@ __all__ = [
     "SelectorError",
     "StageError",
     "Throttle",
+    "VerificationFailedError",
     "Work",
     "WriteError",
     "Writer",

@@ -16,6 +16,7 @@ from discovery_controller.pipeline.results import Payload, PayloadLimit
 from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 64
+_MOST_FIELDS = 1000
 # orjson reserves some 250 bytes for each entry of a list, and crashes if it cannot get them.
 _MAX_ENTRIES = 1_000_000
 
@@ -57,6 +58,8 @@ class Measured(NamedTuple):
     results: int
     size: int
     sha256: str
+    fields: set[str]
+    """The keys that the items have, or the first thousand of them."""
 
 
 def measure(
@@ -74,6 +77,7 @@ def measure(
     digest = hashlib.sha256(b"[")
     size = len(b"[]")
     count = 0
+    fields: set[str] = set()
     for item in payload.items:
         count += 1
         if not isinstance(item, dict):
@@ -81,6 +85,8 @@ def measure(
         # The other payload holds descriptors, whose values were checked when they were read.
         if payload.field == "extracted":
             _check_values(item, count, work)
+        if len(fields) < _MOST_FIELDS:
+            fields.update(item)
         encoded = _encode(item, count)
         separator = b"," if count > 1 else b""
         size += len(separator) + len(encoded)
@@ -99,7 +105,7 @@ def measure(
             f"{results} {size} bytes, over the limit of {limit.max_bytes}: {limit.advice}"
         )
     digest.update(b"]")
-    return Measured(items, count, size, digest.hexdigest())
+    return Measured(items, count, size, digest.hexdigest(), fields)
 
 
 def _encode(item: Json, number: int) -> bytes:

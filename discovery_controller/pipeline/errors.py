@@ -34,6 +34,13 @@ class ResolutionError(StageError):
     retry = True
 
 
+class VerificationFailedError(StageError):
+    """A signature or a digest of the graph does not hold. A new push may mend that."""
+
+    reason = "VerificationFailed"
+    retry = True
+
+
 class SelectorError(StageError):
     """A selector does not compile, or failed on an element."""
 

@@ -2,22 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from discovery_controller.api import Counts, Query, Root, Summary
+from discovery_controller.api import Counts, Query, Root, Summary, Verified
+from discovery_controller.ocm.config.signing import PublicKey
+from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.encode import EncodedItems, EncodedResult, measure
+from discovery_controller.ocm.graph.verify import Fault, verify_graph
+from discovery_controller.pipeline.encode import EncodedItems, EncodedResult, Measured, measure
 from discovery_controller.pipeline.errors import (
     ExtractError,
     ResolutionError,
     SelectorError,
     StageError,
+    VerificationFailedError,
     WriteError,
 )
 from discovery_controller.pipeline.results import Outcome, PayloadLimit, Selection
@@ -38,6 +42,8 @@ _log = logging.getLogger(__name__)
 
 _PREFIX = "discovery_controller_pipeline"
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_FAULTS_NAMED = 3
+_FAULTS_RECHECKED = 16
 _STAGES = ("compile", "resolve", "select", "extract", "write")
 
 
@@ -115,12 +121,32 @@ class Pipeline:
             await self._workers.run(tenant, check_stages)
 
     async def resolve(self, request: Request) -> Graph:
-        """Run the first stage alone."""
+        """Run the first stage alone, which includes verifying the graph if the query says so."""
         graph = await self._resolve(request)
         not_before = await request.recheck(graph) if request.recheck else None
         if not_before is not None and not_before > request.not_before:
-            graph = await self._resolve(replace(request, not_before=not_before))
+            request = replace(request, not_before=not_before)
+            graph = await self._resolve(request)
+        if not request.query.verify_graph:
+            return graph
+        faults = await self._faults_of(graph, request)
+        if faults and await _was_pushed_again(graph, faults, request):
+            graph = await self._resolve(request)
+            faults = await self._faults_of(graph, request)
+        if faults:
+            self._metrics.failures["resolve"].inc()
+            more = "; and more" if len(faults) > _FAULTS_NAMED else ""
+            error = VerificationFailedError("; ".join(map(str, faults[:_FAULTS_NAMED])) + more)
+            error.graph_hash = graph.hash
+            raise error
         return graph
+
+    async def _faults_of(self, graph: Graph, request: Request) -> list[Fault]:
+        def verify(work: Work) -> list[Fault]:
+            keys, pin, most = request.keys, request.pin, _FAULTS_RECHECKED
+            return verify_graph(graph, keys=keys, pin=pin, step=work.step, most_faults=most).faults
+
+        return await self._workers.run(request.tenant, verify)
 
     async def run_on(
         self, graph: Graph, request: Request, *, throttle: Throttle | None = None
@@ -187,8 +213,9 @@ class Pipeline:
                 root=Root(name=graph.root.name, version=graph.root.version),
                 counts=counts,
                 fingerprint=request.catalog.fingerprint,
+                verified=_verified(graph, request),
             ),
-            message=_message(selection, counts.results),
+            message=_message(selection, counts.results) + _missing(request.query, measured),
             graph_hash=graph_hash,
             digest_chain_whole=graph.digest_chain_whole,
             graph=graph,
@@ -222,6 +249,35 @@ def _expect(kind: type[_T], value: _T) -> _T:
     if not isinstance(value, kind):
         raise TypeError(f"the stage returned {type(value).__name__}, not a {kind.__name__}")
     return value
+
+
+async def _was_pushed_again(graph: Graph, faults: list[Fault], request: Request) -> bool:
+    """Check the tags of the versions at fault, since a cached one may have been mended."""
+    now, moved = time.monotonic(), False
+    for id in dict.fromkeys(id for fault in faults for id in fault.path[-2:]):
+        with suppress(OcmError):
+            fetched = await request.catalog.fetch(id, not_before=now, from_base=id == graph.root)
+            moved |= fetched.manifest_digest != graph.nodes[id].manifest_digest
+    return moved
+
+
+def _verified(graph: Graph, request: Request) -> Verified | None:
+    if not request.query.verify_graph:
+        return None
+    references = sum(len(graph.references(id)) for id in graph.nodes)
+    return Verified(signatures=signatures_of(request.keys), references=references)
+
+
+def signatures_of(keys: Iterable[PublicKey]) -> list[str]:
+    return sorted({key.signature for key in keys})
+
+
+def _missing(query: Query, measured: Measured) -> str:
+    """A field that does not exist is no error, so a misspelt one would pass unnoticed."""
+    extract = query.extract
+    wanted = (extract.by_resources or extract.by_components or {}) if extract else {}
+    absent = [f'"{name[:100]}"' for name in sorted(wanted) if name not in measured.fields]
+    return f", but no record has {', '.join(absent[:10])}" if absent and measured.results else ""
 
 
 def _counts_of(selection: Selection) -> Counts:

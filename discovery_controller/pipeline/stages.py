@@ -5,11 +5,13 @@ To change a stage, wrap the default one and delegate the rest to it. A stage fai
 worker threads and may be restarted, so they must be pure and do no I/O.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from discovery_controller.api import Query
+from discovery_controller.formats.json_types import Json
+from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.walk import Catalog
@@ -34,6 +36,10 @@ class Request:
     """Told, on the event loop, how many versions are fetched and how many are known of."""
     recheck: Callable[[Graph], Awaitable[float | None]] | None = None
     """Given the graph. If it returns a later `not_before`, the graph is resolved once more."""
+    keys: Sequence[PublicKey] = ()
+    """The signatures that the root must have, if the query says to verify the graph."""
+    pin: Json | None = None
+    """The digest that the root must have then."""
 
 
 class Resolver(Protocol):

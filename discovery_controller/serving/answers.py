@@ -6,7 +6,7 @@ that another saw a different graph: a Discovery's `graphHash`, a token, or a Com
 
 import hashlib
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import orjson
@@ -18,7 +18,7 @@ from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.repository import OcmCatalog
-from discovery_controller.pipeline import Graph, PayloadLimit, Request
+from discovery_controller.pipeline import Graph, PayloadLimit, PublicKey, Request
 from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime.aggregated import StatusError
 from discovery_controller.services import Services
@@ -40,6 +40,7 @@ class Question:
     """The Discovery's name, if the query has one."""
     graph_hash: str | None = None
     """The graph that the Discovery's controller saw last."""
+    keys: Sequence[PublicKey] = ()
 
     @property
     def tenant(self) -> str:
@@ -52,6 +53,7 @@ class Question:
         parts = [
             [resolved.component.metadata.uid, *resolved.root, str(resolved.digest)],
             [self.catalog.fingerprint, self.name, self.graph_hash, self.query.to_json()],
+            [(key.signature, key.pem.hex()) for key in self.keys],
         ]
         return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()
 
@@ -111,6 +113,7 @@ class Answers:
             question.catalog,
             question.query,
             name=question.name,
+            keys=question.keys,
             not_before=now - self._ttl,
             after_push=lambda: now,
             graph_hashes=(question.graph_hash, seen_elsewhere),

@@ -42,9 +42,11 @@ class Handlers:
             resolved = pinned_root(component)
             entries = await self._catalogs.effective_config(call.client, discovery, component)
             base = resolved.repository_spec
+            catalog = await self._catalogs.open(call.client, base, entries, namespace)
             question = Question(
                 resolved=resolved,
-                catalog=await self._catalogs.open(call.client, base, entries, namespace),
+                catalog=catalog,
+                keys=await self._catalogs.keys_for(call.client, resolved, catalog, query),
                 query=query,
                 name=call.key.name,
                 graph_hash=discovery.status.graph_hash,
@@ -89,7 +91,8 @@ class Handlers:
     async def _about_component(self, call: Call, query: Query) -> Question:
         resolved = pinned_root(await call.parent(Component))
         catalog = await self._catalogs.open_component(call.client, resolved)
-        return Question(resolved=resolved, catalog=catalog, query=query)
+        keys = await self._catalogs.keys_for(call.client, resolved, catalog, query)
+        return Question(resolved=resolved, catalog=catalog, query=query, keys=keys)
 
     async def _page(self, question: Question, limit: int, token: Token | None) -> Stream:
         result = await self._answers.result(question, token)

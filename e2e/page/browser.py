@@ -19,6 +19,8 @@ _FLAGS = (
     "--disable-dev-shm-usage",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 )
+# The browser itself acts on these keys only if it is told this much.
+_NATIVE_KEYS = {"Enter": {"text": "\r"}, "Tab": {"windowsVirtualKeyCode": 9}}
 
 
 def find_chromium():
@@ -75,8 +77,7 @@ class Browser:
         return json.loads(message)
 
     def open(self, url, *, width=1440, height=900, scale=1, dark=False):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
-        self.call("Emulation.setDeviceMetricsOverride", **metrics)
+        self.resize(width, height, scale)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
         for address in ("about:blank", url):
@@ -84,6 +85,10 @@ class Browser:
             self.call("Page.navigate", url=address)
             while not self._seen("Page.loadEventFired"):
                 self.events.append(self._receive())
+
+    def resize(self, width, height, scale=1):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **metrics)
 
     def _seen(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]
@@ -133,7 +138,7 @@ class Browser:
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
     def press(self, key):
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, **_NATIVE_KEYS.get(key, {}))
         self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
 
     def search(self, text):

@@ -126,6 +126,9 @@ spec:
                     description: CEL over `components`, the selected descriptors, that gives a list of objects.
                     minLength: 1
                     type: string
+              verifyGraph:
+                description: Checks the Component's signatures, and every descriptor against its reference's digest.
+                type: boolean
               ocmConfig:
                 description: Credentials, resolvers and HTTP settings, in order. If empty, the parent's are inherited.
                 type: array
@@ -330,6 +333,19 @@ spec:
                     description: A hash of the repository specification and the resolver rules, never of credentials.
                     type: string
                     default: ""
+                  verified:
+                    description: Set if the payload comes from a graph that `verifyGraph` checked.
+                    type: object
+                    properties:
+                      signatures:
+                        description: The root's signatures that hold. With none, only digests were checked.
+                        type: array
+                        items:
+                          type: string
+                      references:
+                        description: The references whose digest matches their target, which is all of them.
+                        type: integer
+                        default: 0
               graphHash:
                 description: A hash of the last resolved graph's manifest digests, also when a later stage failed.
                 type: string

@@ -419,7 +419,7 @@ spec:
                       type: string
                       format: date-time
                     hook:
-                      description: For a Helm hook, its last run, such as `pre-upgrade/3`. Also marks the delete hooks' Secret.
+                      description: A Helm hook's last run, such as `pre-upgrade/3`. It also marks the delete hooks' Secret.
                       type: string
                     adoptedFrom:
                       description: '`Helm`, if the object was part of a Helm release.'

@@ -20,7 +20,7 @@ spec:
   extract:
     byResources:
       component: component.name
-      image: resource.access.imageReference
+      image: resource.image()
 ---
 # The versions in the graph of one component.
 apiVersion: delivery.ocm.software/v1alpha1

@@ -13,7 +13,9 @@ from discovery_controller.api import (
     ComponentStatus,
     Repository,
 )
+from discovery_controller.catalogs.keys import FETCH_FAILED, public_keys
 from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
@@ -30,7 +32,6 @@ from discovery_controller.runtime import (
     Result,
     TerminalError,
 )
-from reconcilers.component.keys import FETCH_FAILED, PublicKey, public_keys
 from reconcilers.conventions import next_poll, registry_failure
 
 CHECK_FAILED = "CheckVersionFailed"
@@ -66,7 +67,7 @@ class ComponentReconciler:
         if refusal := _downgrade_refusal(component, version):
             return Result.waiting(CHECK_FAILED, refusal, requeue_after=poll)
 
-        keys = await public_keys(ctx.client, component)
+        keys = await public_keys(ctx.client, component, catalog.config)
         try:
             fetched = await catalog.fetch(ComponentId(spec.component, version), not_before=started)
             if keys:

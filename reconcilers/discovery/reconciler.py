@@ -9,8 +9,9 @@ from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStat
 from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import ResolvedComponent, resolved_component
-from discovery_controller.pipeline import Outcome, Pipeline, StageError
+from discovery_controller.pipeline import Outcome, Pipeline, PublicKey, StageError
 from discovery_controller.pipeline.backlog import Backlog
+from discovery_controller.pipeline.pipeline import signatures_of
 from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
 from reconcilers.discovery.payload import StatusPayloadWriter
 from reconcilers.discovery.refreshes import Refreshes
@@ -19,6 +20,7 @@ REASONS = (
     "DigestUnchanged",
     "ResourceIsNotAvailable",
     "ResolutionFailed",
+    "VerificationFailed",
     "SelectorFailed",
     "ExtractFailed",
     "MarshalFailed",
@@ -55,7 +57,8 @@ class DiscoveryReconciler:
             catalog = await self.catalogs.open(
                 ctx.client, resolved.repository_spec, config, key.namespace
             )
-            if may_skip and status.summary and status.summary.fingerprint == catalog.fingerprint:
+            keys = await self.catalogs.keys_for(ctx.client, resolved, catalog, spec)
+            if may_skip and _has_same_inputs(discovery, catalog.fingerprint, keys):
                 return Result.skipped("DigestUnchanged")
 
             # Say which graph to read, and how recently its tags must have been checked.
@@ -64,6 +67,7 @@ class DiscoveryReconciler:
                 catalog,
                 spec,
                 name=key.name,
+                keys=keys,
                 not_before=self.freshness.not_before(discovery, resolved, now, refresh_asked),
                 after_push=lambda: self.freshness.after_push(key, resolved, time.monotonic()),
             )
@@ -89,6 +93,15 @@ def _describes_digest(discovery: CachedDiscovery, resolved: ResolvedComponent) -
         and status.stored_payload is not None
         and status.is_true("Ready")
     )
+
+
+def _has_same_inputs(discovery: CachedDiscovery, fingerprint: str, keys: list[PublicKey]) -> bool:
+    """Whether the stored result came from these repositories, and passed the checks now due."""
+    summary = discovery.status.summary
+    if summary is None or summary.fingerprint != fingerprint:
+        return False
+    checked = summary.verified.signatures if summary.verified else None
+    return checked == (signatures_of(keys) if discovery.spec.verify_graph else None)
 
 
 def _describe(status: CachedDiscoveryStatus, outcome: Outcome, resolved: ResolvedComponent) -> None:

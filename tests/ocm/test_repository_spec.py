@@ -105,7 +105,7 @@ def test_a_reference_may_name_any_version(version):
         ("r.example//", "component name"),
         ("r.example//acme.org/../shop", "component name"),
         ("r.example//acme.org/shop:", "one exact version"),
-        ("r.example//acme.org/shop:>=1", "one exact version"),
+        ("r.example//acme.org/shop:>=one", "one exact version"),
         ("r.example//acme.org/shop:1@sha256:" + "a" * 64, "@digest"),
         ("s3::bucket//acme.org/shop", "oci or ctf"),
         ("me:hunter2@r.example//acme.org/shop", "user or password"),

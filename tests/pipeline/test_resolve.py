@@ -182,15 +182,19 @@ async def test_too_many_bytes_are_refused_before_they_are_downloaded(registry, r
     assert registry.count("blob") == 1
 
 
-async def test_resolvers_apply_below_the_root_but_not_to_it(registry, other, request_to):
-    registry.add(component("x/top", references=["x/child"]))
-    other.add(component("x/child"), component("x/top"))
+@pytest.mark.parametrize("resolver_has_root", [True, False])
+async def test_resolvers_apply_to_the_root_too_and_the_base_stands_in(
+    registry, other, request_to, resolver_has_root
+):
+    top = component("x/top", references=["x/child"])
+    registry.add(top)
+    other.add(component("x/child"), *[top] * resolver_has_root)
 
     request = request_to(registry, "x/top", config=resolving("x/*", other))
     graph = await default_pipeline().resolve(request)
 
     homes = {id.name: str(node.repository) for id, node in graph.nodes.items()}
-    assert homes == {"x/top": registry.url, "x/child": other.url}
+    assert homes == {"x/top": (other if resolver_has_root else registry).url, "x/child": other.url}
 
 
 async def test_the_graph_hash_follows_a_pushed_again_child(registry, request_to):

@@ -55,7 +55,7 @@ spec:
     expression: resource.type == "ociImage"
   extract:
     byResources:
-      image: resource.access.imageReference
+      image: resource.image()
       team: component.labels.filter(label, label.name == "acme.org/team")[0].value
 ---
 apiVersion: delivery.ocm.software/v1alpha1

@@ -6,8 +6,17 @@ from typing import Protocol
 
 import click
 
-from discovery_controller.cli.options import REF_HELP, ReadOptions, output_option, read_options
+from discovery_controller.cli.options import (
+    REF_HELP,
+    TRIPPED,
+    ReadOptions,
+    gate_options,
+    output_option,
+    pass_gates,
+    read_options,
+)
 from discovery_controller.cli.terminal import (
+    Failure,
     InputError,
     count,
     note,
@@ -60,8 +69,8 @@ def tree(ref: str, resources: bool, depth: int | None, output: str, options: Rea
 @click.command(
     help=f"""Find who ships something, and by which paths.
 
-    Lists every component and resource whose name, address or digest contains TEXT, in either case.
-    A name can be followed by :VERSION.
+    Lists every component and resource that has each word of TEXT, in either case, in its name,
+    version, access, label values or digest.
 
     {REF_HELP}""",
     epilog="""\b
@@ -78,18 +87,35 @@ Example:
     metavar="N",
     help="Paths to list for each component, shortest first. The rest are counted.",
 )
+@click.option("--sboms", is_flag=True, help="Also search the SBOMs that components carry.")
+@gate_options
 @output_option("text", "json")
 @read_options
-def why(ref: str, text: str, max_paths: int, output: str, options: ReadOptions) -> None:
+def why(
+    ref: str,
+    text: str,
+    max_paths: int,
+    sboms: bool,
+    output: str,
+    options: ReadOptions,
+    **gates: bool,
+) -> None:
+    from discovery_controller.cli.graph.why import WhyView
+    from discovery_controller.cli.session import load_with_sboms
+    from discovery_controller.ocm.graph.search import Search
+
     if not text.strip():
         raise click.UsageError("TEXT is empty")
-
-    from discovery_controller.cli.graph.why import WhyView
-    from discovery_controller.cli.session import load_graphs
-
-    (whole,) = load_graphs([ref], options)
-    view = WhyView(whole, text.strip(), max_paths=max_paths)
+    try:
+        Search(text)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    whole, attached = load_with_sboms(ref, options, sboms=sboms)
+    view = WhyView(whole, text.strip(), attached, max_paths=max_paths)
     _show(view, output)
+    if any(gates.values()) and not view.found and any(each.problem for each in attached):
+        raise Failure("an SBOM was not searched, so the gate has no answer")
+    pass_gates(found=view.found, **gates)
 
 
 @click.command(
@@ -105,14 +131,16 @@ Example:
 )
 @click.argument("old", metavar="REF")
 @click.argument("new", metavar="REF")
+@click.option("--exit-code", is_flag=True, help=f"Exit with {TRIPPED} if anything differs.")
 @output_option("text", "json")
 @read_options
-def diff(old: str, new: str, output: str, options: ReadOptions) -> None:
+def diff(old: str, new: str, exit_code: bool, output: str, options: ReadOptions) -> None:
     from discovery_controller.cli.graph.diff import DiffView
     from discovery_controller.cli.session import load_graphs
 
     view = DiffView(*load_graphs([old, new], options))
     _show(view, output)
+    pass_gates(found=view.differs, fail_if_any=exit_code, fail_if_empty=False)
 
 
 @click.command(

@@ -21,6 +21,7 @@ class DiffView:
     def __init__(self, old: Graph, new: Graph) -> None:
         self._old, self._new = old.root, new.root
         self._changes = compare(old, new)
+        self.differs = bool(self._changes)
         self._paint = Paint()
 
     def to_json(self) -> dict[str, Any]:
@@ -75,9 +76,10 @@ class DiffView:
 
     def _versions(self, change: Difference[ComponentId] | Difference[ResourceFacts]) -> str:
         version = self._paint(change.latest.version, fg="cyan")
+        same = " (same content)" if change.same_content else ""
         if change.old is not None and "version" in change.fields:
-            return f"{self._paint(change.old.version, fg='cyan')} -> {version}"
-        return f"{version} ({', '.join(change.fields)})" if change.fields else version
+            return f"{self._paint(change.old.version, fg='cyan')} -> {version}{same}"
+        return f"{version} ({', '.join(change.fields)}){same}" if change.fields else version
 
 
 def _entry(change: Difference[ComponentId] | Difference[ResourceFacts]) -> dict[str, Any]:
@@ -88,6 +90,7 @@ def _entry(change: Difference[ComponentId] | Difference[ResourceFacts]) -> dict[
         "from": _side(change.old),
         "to": _side(change.new),
         "fields": change.fields,
+        "sameContent": change.same_content,
     }
 
 

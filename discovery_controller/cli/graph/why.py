@@ -1,14 +1,25 @@
 """The output of `why`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from discovery_controller.cli.terminal import Paint, count
+from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.descriptor.model import ComponentId
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.paths import MAX_COUNT, Paths
-from discovery_controller.ocm.graph.resources import ResourceFacts, digest_of, resources_of
+from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
+from discovery_controller.ocm.graph.search import (
+    SHORTEST_DIGEST,
+    Search,
+    component_entries,
+    entry_of,
+    resource_entry,
+)
+
+if TYPE_CHECKING:
+    from discovery_controller.ocm.graph.attached import AttachedSbom, Package
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +27,19 @@ class _Match:
     id: ComponentId
     itself: bool
     resources: list[ResourceFacts]
+    packages: list[tuple[ResourceFacts, "Package"]]
 
 
 class WhyView:
-    def __init__(self, graph: Graph, text: str, *, max_paths: int) -> None:
+    def __init__(
+        self, graph: Graph, text: str, attached: Sequence["AttachedSbom"], *, max_paths: int
+    ) -> None:
         self._graph = graph
         self._text = text
-        self._matches = list(_find(graph, text.casefold()))
+        self._search = Search(text)
+        self._attached = attached
+        self._matches = list(_find(graph, self._search, attached))
+        self.found = bool(self._matches)
         self._paths = Paths(graph, (match.id for match in self._matches), max_paths)
 
     def to_json(self) -> dict[str, Any]:
@@ -34,16 +51,32 @@ class WhyView:
                 "pathCount": self._paths.count(match.id),
                 "paths": [list(map(str, path)) for path in self._paths.shortest(match.id)],
             }
+            | _packages_json(match)
             for match in self._matches
         ]
-        return {"root": self._graph.root._asdict(), "text": self._text, "matches": matches}
+        unread = [
+            {
+                "component": each.component._asdict(),
+                "sbom": each.resource.title,
+                "problem": each.problem,
+            }
+            for each in self._attached
+            if each.problem
+        ]
+        answer = {"root": self._graph.root._asdict(), "text": self._text, "matches": matches}
+        return answer | ({"unreadSboms": unread} if unread else {})
 
     def totals(self) -> str:
         searched = f"in {count(len(self._graph.nodes), 'component version')}"
+        if self._attached:
+            searched += f" and {count(sum(not each.problem for each in self._attached), 'SBOM')}"
         if not self._matches:
-            return f'nothing matches "{self._text}" {searched}'
+            short = f"; a digest needs {SHORTEST_DIGEST} digits" * self._search.may_be_short_digest
+            return f'nothing matches "{self._text}" {searched}{short}'
         components = count(sum(match.itself for match in self._matches), "component")
         resources = count(sum(len(match.resources) for match in self._matches), "resource")
+        if packages := sum(len(match.packages) for match in self._matches):
+            components, resources = f"{components}, {resources}", count(packages, "package")
         return f'{components} and {resources} match "{self._text}" {searched}'
 
     def lines(self) -> Iterator[str]:
@@ -55,8 +88,10 @@ class WhyView:
             for resource in match.resources:
                 title, kind = paint(resource.title, fg="yellow"), paint(resource.type, fg="green")
                 yield f"  ships {title}  {kind}  {paint(resource.address)}".rstrip()
-                if resource.digest and _matches_digest(self._text.casefold(), resource.digest):
+                if self._search.finds_digest(resource.digest):
                     yield f"        {paint(resource.digest)}"
+            for sbom, package in match.packages:
+                yield f"  lists {paint(package, fg='yellow')}  in the SBOM {paint(sbom.title)}"
             paths = self._paths.shortest(match.id)
             for path in paths:
                 way = paint(" > ", dim=True).join(map(paint, path))
@@ -67,37 +102,23 @@ class WhyView:
                 yield paint(f"  and {at_least}{count(total - len(paths), 'more path')}", dim=True)
 
 
-def _find(graph: Graph, text: str) -> Iterator[_Match]:
-    by_digest = {
-        reference.target
-        for id in graph.nodes
-        for reference in graph.references(id)
-        if _matches_digest(text, digest_of(reference.document))
-    }
+def _find(graph: Graph, search: Search, attached: Sequence["AttachedSbom"]) -> Iterator[_Match]:
+    packages: dict[ComponentId, list[tuple[ResourceFacts, Package]]] = {}
+    for sbom in attached:
+        for package in sbom.packages:
+            if search.matches(entry_of((str(package), package.purl))):
+                packages.setdefault(sbom.component, []).append((sbom.resource, package))
+    entries = component_entries(graph)
     for id in graph.ids:
-        itself = (
-            text in str(id).casefold()
-            or id in by_digest
-            or _matches_digest(text, graph.nodes[id].manifest_digest)
-        )
-        resources = [each for each in resources_of(graph, id) if _matches_resource(text, each)]
-        if itself or resources:
-            yield _Match(id, itself, resources)
+        origin = Origin(graph.nodes[id].repository, id.name)
+        itself = search.matches(entries[id])
+        resources = [
+            r for r in resources_of(graph, id) if search.matches(resource_entry(r, origin))
+        ]
+        if itself or resources or id in packages:
+            yield _Match(id, itself, resources, packages.get(id, []))
 
 
-def _matches_resource(text: str, resource: ResourceFacts) -> bool:
-    location, _, pinned = resource.address.casefold().partition("sha256:")
-    return (
-        text in resource.title.casefold()
-        or text in (resource.address.casefold() if "@" in text else location)
-        or any(_matches_digest(text, each) for each in (resource.digest, f"sha256:{pinned}"))
-    )
-
-
-def _matches_digest(text: str, digest: str) -> bool:
-    """A short word such as `db` is inside many digests by chance, so it does not count.
-
-    Of a whole address only the digest is compared, which finds the image in a mirror too.
-    """
-    wanted = text.rpartition("@")[2]
-    return len(wanted) >= 8 and wanted in digest.casefold()
+def _packages_json(match: _Match) -> dict[str, Any]:
+    listed = [{**package._asdict(), "sbom": sbom.title} for sbom, package in match.packages]
+    return {"packages": listed} if listed else {}

@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from discovery_controller.cli.options import REF_HELP, ReadOptions, output_option, read_options
+from discovery_controller.cli.options import (
+    REF_HELP,
+    ReadOptions,
+    gate_options,
+    output_option,
+    pass_gates,
+    read_options,
+)
 
 
 def _selector_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -38,7 +45,7 @@ def _selector_options(command: Callable[..., None]) -> Callable[..., None]:
 Examples:
   discovery-controller query ./catalog.tgz//acme.org/shop:1.1.0 -f discovery.yaml -o yaml
   discovery-controller query ./catalog.tgz//acme.org/shop:1.1.0 --type ociImage \\
-      -c image=resource.access.imageReference -c 'via=referencePath.map(r, r.name).join(" > ")'""",
+      -c 'image=resource.image()' -c 'via=referencePath.map(r, r.name).join(" > ")'""",
 )
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
 @click.option(
@@ -48,13 +55,17 @@ Examples:
     help="YAML or JSON that holds a Discovery; - is stdin.",
 )
 @click.option("--name", metavar="[NAMESPACE/]NAME", help="Which Discovery, if FILE has several.")
-@output_option("table", "json", "yaml", "csv")
+@output_option("table", "json", "yaml", "csv", "payload", "lines")
+@gate_options
 @_selector_options
 @click.option(
     "--type", "types", multiple=True, metavar="TYPE", help="Keep a resource of any of these types."
 )
 @click.option(
     "--include-descendants", is_flag=True, help="Also keep what is below a reference's target."
+)
+@click.option(
+    "--verify-graph", is_flag=True, help="Check every descriptor against its reference's digest."
 )
 @click.option(
     "-c",
@@ -75,6 +86,8 @@ def query(
     file: str | None,
     name: str | None,
     output: str,
+    fail_if_any: bool,
+    fail_if_empty: bool,
     options: ReadOptions,
     **flags: Any,
 ) -> None:
@@ -88,4 +101,7 @@ def query(
     from discovery_controller.cli.query.output import print_answers
 
     question = with_flags(Query() if file is None else read_query(file, name), flags)
-    print_answers(answer(refs, question, options), question, output)
+    answers = answer(refs, question, options)
+    print_answers(answers, question, output)
+    found = any(getattr(each.result, "items", None) for each in answers)
+    pass_gates(found=found, fail_if_any=fail_if_any, fail_if_empty=fail_if_empty)

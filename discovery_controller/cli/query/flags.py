@@ -18,6 +18,7 @@ def with_flags(query: Query, flags: Mapping[str, Any]) -> Query:
         resource_selector=_selector(
             query.resource_selector, "resource", flags, types if flags["types"] else ()
         ),
+        verify_graph=query.verify_graph or flags["verify_graph"] or None,
         extract=_extract(query.extract, flags["columns"], flags["per"]),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from discovery_controller.api import Query
 from discovery_controller.cli.query.answers import Answer, root_key, status_of
-from discovery_controller.cli.query.tables import print_csv, print_table
+from discovery_controller.cli.query.tables import print_csv, print_fields, print_table
 from discovery_controller.cli.terminal import Failure, count, note, print_data, print_json
 from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.yaml.documents import dump_yaml
@@ -14,6 +14,7 @@ from discovery_controller.pipeline import ComponentId, Outcome, StageError
 
 _COMPONENT_COLUMNS = ("component", "version", "resources", "references")
 _RESOURCE_COLUMNS = ("component", "version", "resource", "type", "address")
+_PRINTERS = {"table": print_table, "csv": print_csv, "lines": print_fields}
 _MOST_TYPES = 20
 
 
@@ -23,8 +24,13 @@ def print_answers(answers: Sequence[Answer], query: Query, output: str) -> None:
         print_json(status_of(answers))
     elif output == "yaml":
         print_data(dump_yaml(status_of(answers)))
+    elif output == "payload":
+        # A script must not take a part of the answer for the whole.
+        if all(isinstance(each.result, Outcome) for each in answers):
+            status = status_of(answers)
+            print_json(status.get("extracted", status.get("components")))
     elif any(isinstance(each.result, Outcome) for each in answers):
-        (print_csv if output == "csv" else print_table)(*_table(answers, query))
+        _PRINTERS[output](*_table(answers, query))
         for each in answers:
             if isinstance(each.result, Outcome):
                 note(_counts(each.root, each.result, query))

@@ -45,6 +45,12 @@ def print_csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None
     print_data(text.getvalue())
 
 
+def print_fields(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    """One record a line, with tabs between its fields and no header."""
+    lines = ("\t".join(printable(_text(row.get(name, ""))) for name in columns) for row in rows)
+    print_data("".join(f"{line}\n" for line in lines))
+
+
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else orjson.dumps(value).decode()
 

@@ -1,6 +1,6 @@
 """The `consumers` of a credentials config, and which of them serves a registry."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from discovery_controller.ocm.repository_spec import DEFAULT_PORTS, OciSpec, spl
 MAX_IDENTITIES = 1000
 
 _IDENTITY_TYPES = ("OCIRegistry", "OCIRepository", "ociRegistry")
+CHART_TYPES = ("HelmChartRepository",)
 _IDENTITY_KEYS = frozenset(("type", "hostname", "scheme", "port", "path", "pathprefix"))
 _FIELDS = {
     "username": "username",
@@ -76,7 +77,7 @@ class Consumer:
         host, scheme, port, path, path_prefix = self.identity
         if host != spec.host or (scheme and spec.scheme and scheme != spec.scheme):
             return False
-        default_port = DEFAULT_PORTS.get(scheme or spec.scheme)
+        default_port = DEFAULT_PORTS.get(scheme or spec.scheme or "https")
         return (
             (port or default_port) == (spec.port or default_port)
             and (not path or self.path_matches(_request_path(spec)))
@@ -96,14 +97,16 @@ def best_credentials(consumers: tuple[Consumer, ...], spec: OciSpec) -> Registry
     return max(serving, key=lambda c: c.specificity(spec)).credentials if serving else None
 
 
-def parse_consumers(nodes: Iterable[ConfigNode]) -> tuple[Consumer, ...]:
+def parse_consumers(
+    nodes: Iterable[ConfigNode], types: Sequence[str] = _IDENTITY_TYPES
+) -> tuple[Consumer, ...]:
     """Merge the entries of each registry identity. Those for other kinds of server are skipped."""
     merged: dict[_Identity, _MergedConsumer] = {}
     for node in nodes:
         listed = [n for n in (node["identity"], *node["identities"].elements()) if n.value]
         if not listed:
             raise node.error("has no identity")
-        identities = [(n, identity) for n in listed if (identity := _identity(n))]
+        identities = [(n, identity) for n in listed if (identity := _identity(n, types))]
         if not identities:
             continue
         properties, typed = _credential_fields(node["credentials"])
@@ -128,14 +131,24 @@ def parse_consumers(nodes: Iterable[ConfigNode]) -> tuple[Consumer, ...]:
     return tuple(consumer for consumer in consumers if consumer.credentials)
 
 
+def authorities_of(nodes: Iterable[ConfigNode]) -> Iterator[tuple[str, int | None, ConfigNode]]:
+    """The `certificateAuthority` of each consumer that has one, with its host and port."""
+    for node in nodes:
+        for listed in (node["identity"], *node["identities"].elements()):
+            if listed.value and (identity := _identity(listed, (*_IDENTITY_TYPES, *CHART_TYPES))):
+                for credentials in node["credentials"].elements():
+                    if (pem := credentials["properties"]["certificateAuthority"]).text():
+                        yield identity.host, identity.port, pem
+
+
 def _request_path(spec: OciSpec) -> str:
     # In Go's request identity subPath replaces the path of baseUrl, although both are fetched.
     return spec.sub_path or spec.path
 
 
-def _identity(node: ConfigNode) -> _Identity | None:
+def _identity(node: ConfigNode, types: Sequence[str]) -> _Identity | None:
     """Return None for an identity that no request to a registry can match."""
-    if node.type_name(*_IDENTITY_TYPES) not in _IDENTITY_TYPES:
+    if node.type_name(*types) not in types:
         return None
     if not {key.lower() for key in node.mapping()} <= _IDENTITY_KEYS:
         return None
@@ -168,7 +181,7 @@ def _credential_fields(credentials: ConfigNode) -> tuple[dict[str, str], dict[st
         match node.type_name():
             case "Credentials" | "DirectCredentials":
                 properties.update(_fields(node["properties"]))
-            case "OCICredentials":
+            case "OCICredentials" | "HelmHTTPCredentials":
                 typed.update(_fields(node))
             case _:
                 raise node["type"].error("is unknown: use Credentials/v1 or OCICredentials/v1")

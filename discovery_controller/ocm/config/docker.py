@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import orjson
@@ -17,7 +18,7 @@ from discovery_controller.ocm.config.credentials import (
 from discovery_controller.ocm.config.globs import has_prefix
 from discovery_controller.ocm.config.node import ConfigNode
 from discovery_controller.ocm.errors import ConfigError
-from discovery_controller.ocm.repository_spec import OciSpec
+from discovery_controller.ocm.repository_spec import DEFAULT_PORTS, OciSpec
 
 _DOCKER_HUB = "index.docker.io"
 _DOCKER_HUB_ALIASES = ("docker.io", "registry-1.docker.io")
@@ -88,7 +89,10 @@ class DockerConfig:
 
     def stored_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Look in `auths`. A key's path only chooses among several accounts on one host."""
-        for server in _servers(spec):
+        servers = _servers(spec)
+        # As the kubelet does, try the longest pattern first.
+        patterns = sorted((key for key in self.logins if "*" in key), key=len, reverse=True)
+        for server in (*servers, *(key for key in patterns if _is_matched(key, spec))):
             if logins := [login for login in self.logins.get(server, ()) if login.credentials]:
                 return max(logins, key=lambda login: _fit(login.path, spec)).credentials
         return None
@@ -131,7 +135,21 @@ def parse_docker_config(node: ConfigNode, *, use_helpers: bool) -> DockerConfig:
 def _servers(spec: OciSpec) -> list[str]:
     """Return the keys to look up, in Go's order: the bare host comes first."""
     host = _split_key(OciSpec(spec.host).authority)[0]
-    return [host] if spec.port is None else [host, spec.authority]
+    if spec.port is None:
+        return [host, f"{host}:{DEFAULT_PORTS[spec.scheme or 'https']}"]
+    return [host, spec.authority]
+
+
+def _is_matched(key: str, spec: OciSpec) -> bool:
+    """As for the kubelet, `*` stands for a part of one label, and the ports must be equal."""
+    host, _, port = key.partition(":")
+    default = str(DEFAULT_PORTS[spec.scheme or "https"])
+    patterns, labels = host.split("."), spec.host.split(".")
+    return (
+        (port or default) == str(spec.port or default)
+        and len(patterns) == len(labels)
+        and all(map(fnmatchcase, labels, patterns))
+    )
 
 
 def _fit(path: str, spec: OciSpec) -> int:

@@ -34,6 +34,8 @@ class HttpSettings:
     """Attempts after the first. 0 is none and None is unlimited, unlike in the file."""
     min_wait: float = 0.2
     max_wait: float = 3.0
+    authorities: str = ""
+    """PEM certificates to trust beside the operator's and the system's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +48,24 @@ class HttpConfig:
         return self.hosts.get((host, port)) or self.hosts.get((host, None)) or self.default
 
 
-def parse_http(entries: Iterable[ConfigNode]) -> HttpConfig:
-    """Later entries override earlier ones field by field, and a host's entry as a whole."""
-    common: dict[str, Any] = {}
+def parse_http(
+    entries: Iterable[ConfigNode],
+    roots: str = "",
+    authorities: Iterable[tuple[str, int | None, str]] = (),
+) -> HttpConfig:
+    """Later entries override earlier ones field by field, and a host's entry as a whole.
+
+    `roots` are trusted for every host, and each of `authorities` for its own host and port.
+    """
+    common: dict[str, Any] = {"authorities": roots}
     hosts: dict[tuple[str, int | None], dict[str, Any]] = {}
     for entry in entries:
         common.update(_overrides(entry))
         for key, node in entry["hosts"].entries():
             hosts[_host_key(key, node)] = _overrides(node)
+    for host, port, pem in authorities:
+        own = hosts.setdefault((host, port), dict(hosts.get((host, None), {})))
+        own["authorities"] = f"{own.get('authorities', roots)}\n{pem}"
     return HttpConfig(
         _settings(common), {host: _settings(common | own) for host, own in hosts.items()}
     )

@@ -1,6 +1,8 @@
 """Reads config sources in order and hands each entry to the parser of its type."""
 
+import base64
 import os
+import ssl
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +11,15 @@ from typing import Literal
 
 import orjson
 
-from discovery_controller.ocm.config.credentials import parse_consumers
+from discovery_controller.formats.errors import FormatError
+from discovery_controller.formats.pem import read_pem
+from discovery_controller.ocm.config.credentials import CHART_TYPES, authorities_of, parse_consumers
 from discovery_controller.ocm.config.docker import DockerConfig, parse_docker_config
 from discovery_controller.ocm.config.http import parse_http
 from discovery_controller.ocm.config.model import OcmConfig
 from discovery_controller.ocm.config.node import MAX_CONFIG_BYTES, ConfigNode, read_nodes
 from discovery_controller.ocm.config.resolvers import parse_resolvers
+from discovery_controller.ocm.config.signing import parse_signing
 from discovery_controller.ocm.errors import ConfigError
 
 MAX_DOCKER_CONFIGS = 100
@@ -24,7 +29,11 @@ _CREDENTIALS = "credentials.config.ocm.software"
 _RESOLVERS = "resolvers.config.ocm.software"
 _FALLBACK_RESOLVERS = "ocm.config.ocm.software"
 _HTTP = "http.config.ocm.software"
-_TYPES = (_WRAPPER, _CREDENTIALS, _RESOLVERS, _FALLBACK_RESOLVERS, _HTTP)
+_SIGNING = "signing.config.ocm.software"
+_ROOTS = "rootcerts.config.ocm.software"
+_TYPES = (_WRAPPER, _CREDENTIALS, _RESOLVERS, _FALLBACK_RESOLVERS, _HTTP, _SIGNING, _ROOTS)
+# These credential repositories hold nothing for a registry.
+_NO_REGISTRY = ("NPMConfig", "MavenConfig")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,21 +99,49 @@ class _Loader:
             self.add(ConfigSource(str(file), _read_file(file, str(file)), "docker"), local=True)
 
     def finish(self) -> OcmConfig:
+        consumers = self._listed(_CREDENTIALS, "consumers")
+        roots = "\n".join(map(self._root_certificates, self._listed(_ROOTS, "rootCertificates")))
+        authorities = [(h, p, _certificates(n, n.text())) for h, p, n in authorities_of(consumers)]
         return OcmConfig(
-            parse_consumers(self._listed(_CREDENTIALS, "consumers")),
+            parse_consumers(consumers),
             tuple(self._docker_configs),
             parse_resolvers(
                 self._listed(_RESOLVERS, "resolvers"),
                 self._listed(_FALLBACK_RESOLVERS, "resolvers"),
                 allow_local_paths=self._allow_local_paths,
             ),
-            parse_http(self._entries[_HTTP]),
+            parse_http(self._entries[_HTTP], roots.strip(), authorities),
+            parse_signing(self._entries[_SIGNING], consumers, self._named_file),
+            parse_consumers(consumers, CHART_TYPES),
         )
+
+    def _root_certificates(self, node: ConfigNode) -> str:
+        if node["stringdata"].text():
+            return _certificates(node, node["stringdata"].text())
+        if node["data"].text():
+            try:
+                data = base64.b64decode(node["data"].text())
+            except ValueError:
+                raise node["data"].error("must be a PEM file encoded in base64") from None
+        elif self._allow_local_paths:
+            data = self._named_file(node["path"])
+        else:
+            return ""  # A config shared with laptops may name a file that is not needed here.
+        return _certificates(node, data)
+
+    def _named_file(self, node: ConfigNode) -> bytes:
+        if not self._allow_local_paths:
+            raise node.error(
+                "names a file on the controller's disk, which needs --allow-local-paths"
+            )
+        return _read_file(_expand_home(node.text()), f"{node.source}: the file of {node.place}")
 
     def _listed(self, entry_type: str, name: str) -> list[ConfigNode]:
         return [node for entry in self._entries[entry_type] for node in entry[name].elements()]
 
     def _add_credential_repository(self, node: ConfigNode) -> None:
+        if node.type_name() in _NO_REGISTRY:
+            return
         if node.type_name() != "DockerConfig":
             raise node["type"].error("is unknown: use DockerConfig/v1")
         if len(self._docker_configs) >= MAX_DOCKER_CONFIGS:
@@ -138,6 +175,17 @@ class _Loader:
         # Many configs name Docker's usual file whether or not anyone has logged in.
         elif file != _expand_home("~/.docker/config.json"):
             raise node.error("names no regular file")
+
+
+def _certificates(node: ConfigNode, data: str | bytes) -> str:
+    try:
+        blocks = read_pem(data.encode() if isinstance(data, str) else data)
+    except FormatError:
+        blocks = []
+    found = [ssl.DER_cert_to_PEM_cert(b.content) for b in blocks if b.kind == "CERTIFICATE"]
+    if not found:
+        raise node.error("holds no PEM certificate")
+    return "".join(found)
 
 
 def _is_docker_config(document: ConfigNode) -> bool:

@@ -12,6 +12,7 @@ from discovery_controller.ocm.config.credentials import (
 from discovery_controller.ocm.config.docker import DockerConfig
 from discovery_controller.ocm.config.http import HttpConfig
 from discovery_controller.ocm.config.resolvers import Resolvers
+from discovery_controller.ocm.config.signing import SigningConfig
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 
 
@@ -23,6 +24,9 @@ class OcmConfig:
     docker_configs: tuple[DockerConfig, ...] = ()
     resolvers: Resolvers = field(default_factory=Resolvers)
     http: HttpConfig = field(default_factory=HttpConfig)
+    signing: SigningConfig = field(default_factory=SigningConfig)
+    chart_consumers: tuple[Consumer, ...] = ()
+    """Those for Helm repositories that are no registries."""
 
     async def find_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Return the account for a registry. A credential helper that fails raises `ConfigError`.

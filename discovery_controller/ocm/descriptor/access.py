@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
@@ -59,6 +59,19 @@ class OciAddress:
                 raise AddressError(f"{text!r} is not an OCI address: its {part} is not valid")
         return cls(host, repository, tag, digest)
 
+    def qualified(self) -> Self:
+        """With the host that Docker assumes for a name such as `alpine` or `bitnami/redis`."""
+        host, repository = self.host, self.repository
+        if host != "localhost" and "." not in host and ":" not in host:
+            host, repository = "docker.io", f"{host}/{repository}".lstrip("/")
+        if host == "docker.io" and "/" not in repository:
+            repository = f"library/{repository}"
+        return replace(self, host=host, repository=repository)
+
+    def __str__(self) -> str:
+        tag, digest = self.tag and f":{self.tag}", self.digest and f"@{self.digest}"
+        return f"{self.host}/{self.repository}{tag}{digest}"
+
     @property
     def api_host(self) -> str:
         """The host to contact, which for Docker Hub is not the one that addresses name."""
@@ -69,9 +82,20 @@ class OciAddress:
         return "@".join(filter(None, (self.tag, self.digest)))
 
 
+def access_kind(access: Mapping[str, Any] | None) -> str:
+    """The type without its version, in lower case, as tools spell one type in several ways."""
+    return _text(access or {}, "type").partition("/")[0].lower()
+
+
+def scheme_of(address: str) -> str:
+    """Such as `http://`, or empty."""
+    found = _SCHEME.match(address)
+    return found[0] if found else ""
+
+
 def address_of(access: Mapping[str, Any], origin: Origin | None) -> str:
     """The address as text, which `OciAddress.parse` takes apart."""
-    kind = _text(access, "type").partition("/")[0].lower()
+    kind = access_kind(access)
     if image := _text(access, "imageReference"):
         return image
     if kind in ("localblob", "localociblob"):

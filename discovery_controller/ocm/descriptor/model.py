@@ -57,7 +57,7 @@ class Descriptor:
     size: int = field(repr=False)
     """The length of `document` as compact JSON."""
     stored_component: dict[str, Any] | None = field(default=None, repr=False)
-    """The component as stored, kept only if a signature may cover what `document` drops."""
+    """The component as stored, kept only if an older digest covers what `document` drops."""
 
     @classmethod
     def from_document(cls, stored: Any) -> Self:
@@ -77,16 +77,12 @@ class Descriptor:
             Reference(ComponentId(entry["componentName"], entry["version"]), entry)
             for entry in component["componentReferences"] or ()
         )
-        signed_as_v3 = any(
-            signature["digest"]["normalisationAlgorithm"] == "jsonNormalisation/v3"
-            for signature in document.get("signatures", ())
-        )
         return cls(
             ComponentId(component["name"], component["version"]),
             document,
             references,
             size,
-            stored.get("component") if signed_as_v3 else None,
+            stored["component"] if _has_label_extras(stored.get("component")) else None,
         )
 
     @property
@@ -97,6 +93,24 @@ class Descriptor:
     @property
     def resources(self) -> list[dict[str, Any]]:
         return self.component["resources"] or []
+
+
+def _has_label_extras(component: Any) -> bool:
+    """Whether a hashed label has a `version` or a `merge`, which the published form drops."""
+    if not isinstance(component, dict):
+        return False
+    elements = [(component, False)] + [
+        (element, name == "componentReferences")
+        for name in ("resources", "sources", "componentReferences")
+        for element in component.get(name) or ()
+    ]
+    return "version" in str(component.get("provider")) or any(
+        (whole or label.get("signing")) and (label.get("version") or label.get("merge"))
+        for element, whole in elements
+        if isinstance(element, dict)
+        for label in element.get("labels") or ()
+        if isinstance(label, dict)
+    )
 
 
 def parse_descriptor(data: bytes) -> Descriptor:
@@ -149,3 +163,13 @@ def labels_of(element: Mapping[str, Any]) -> dict[str, Any]:
 def has_digest(element: Mapping[str, Any]) -> bool:
     """Say whether a resource or reference has a digest with none of its three fields empty."""
     return "digest" in element and all(element["digest"].values())
+
+
+def digest_of(element: Mapping[str, Any]) -> str:
+    """The digest of a resource or reference as in an image address, or empty if it has none."""
+    digest = element.get("digest")
+    if not digest or not digest["value"] or digest["hashAlgorithm"] == "NO-DIGEST":
+        return ""
+    algorithm = digest["hashAlgorithm"].lower().replace("-", "")
+    value: str = digest["value"]
+    return value if ":" in value or not algorithm else f"{algorithm}:{value}"

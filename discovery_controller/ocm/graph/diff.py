@@ -6,7 +6,7 @@ of one name. The most similar ones are paired first, and what is left was added 
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
 import orjson
@@ -22,6 +22,7 @@ Kind = Literal["added", "removed", "changed"]
 
 # Resources are compared one by one, and every transfer adds a repository context.
 _NOT_COMPARED = ("resources", "repositoryContexts")
+_NO_CONTENT = ("version", "access", "creationTime")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,8 @@ class Difference(Generic[T]):
     new: T | None
     fields: Sequence[str] = ()
     """The fields that differ, if there is both an old and a new."""
+    same_content: bool = False
+    """Whether only versions and addresses differ, and every digest of content is as before."""
 
     @property
     def kind(self) -> Kind:
@@ -72,8 +75,40 @@ def compare(old: Graph, new: Graph) -> list[ComponentChange]:
             fields += ["resources"] * bool(resources)
             if not fields:
                 continue
-        changes.append(ComponentChange(Difference(before, after, fields), resources))
+        same = bool(fields) and _same_apart_from_versions(*documents)
+        same = same and all(each.same_content for each in resources)
+        changes.append(ComponentChange(Difference(before, after, fields, same), resources))
+    changes = _with_changes_below(changes, new)
     return sorted(changes, key=lambda change: change.component.latest)
+
+
+def _same_apart_from_versions(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    def rest(component: dict[str, Any]) -> dict[str, Any]:
+        kept = {k: v for k, v in component.items() if k not in (*_NOT_COMPARED, *_NO_CONTENT)}
+        for name in ("componentReferences", "sources"):
+            dropped = (*_NO_CONTENT, "digest")
+            kept[name] = [
+                {k: v for k, v in e.items() if k not in dropped} for e in kept[name] or ()
+            ]
+        return kept
+
+    return not _differing(rest(old), rest(new))
+
+
+def _with_changes_below(changes: list[ComponentChange], new: Graph) -> list[ComponentChange]:
+    """A component's content includes that of the components that it refers to."""
+    waiting = [c.component.new for c in changes if c.component.new and not c.component.same_content]
+    changed = set(waiting)
+    while waiting:
+        parents = set(new.parents(waiting.pop())) - changed
+        changed |= parents
+        waiting += parents
+    return [
+        replace(each, component=replace(each.component, same_content=False))
+        if each.component.new in changed
+        else each
+        for each in changes
+    ]
 
 
 def _compare_resources(
@@ -92,7 +127,9 @@ def _compare_resources(
     for before, after in pairs:
         fields = _differing(before.document, after.document) if before and after else []
         if fields or not (before and after):
-            changes.append(Difference(before, after, fields))
+            pinned = bool(before and after and before.digest and before.digest == after.digest)
+            same = pinned and set(fields) <= {*_NO_CONTENT, "digest"}
+            changes.append(Difference(before, after, fields, same))
     return sorted(changes, key=lambda change: change.latest.title)
 
 

@@ -10,7 +10,7 @@ from discovery_controller.formats.text import shown
 from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import DigestError, OcmError
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
-from discovery_controller.ocm.signing.digest import V3, V4ALPHA1, hash_bytes, matches_digest
+from discovery_controller.ocm.signing.digest import NORMALISATIONS, hash_bytes, matches_digest
 
 _BLOB_DIGEST = "genericBlobDigest/v1"
 
@@ -87,7 +87,7 @@ async def locate(
         if digest is None and signed:
             raise LocateError(f"{what} has no digest, so the signature does not cover it")
         # Older normalisations cannot be recomputed here, which is an error only below a signature.
-        checkable = digest is not None and digest["normalisationAlgorithm"] in (V4ALPHA1, V3)
+        checkable = digest is not None and digest["normalisationAlgorithm"] in NORMALISATIONS
         return digest if checkable or signed else None
 
     fetched = await fetch(root, pin_of({"digest": pin} if pin else {}, str(root)), is_root=True)

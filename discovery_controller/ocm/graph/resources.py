@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from discovery_controller.ocm.descriptor.access import AddressError, Origin, address_of
-from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.descriptor.model import ComponentId, digest_of
 from discovery_controller.ocm.graph.model import Graph
 
 # For accesses outside OCI, the fields that say where the artifact is.
@@ -65,15 +65,6 @@ def resources_of(graph: Graph, id: ComponentId) -> list[ResourceFacts]:
     node = graph.nodes[id]
     origin = Origin(node.repository, id.name)
     return [describe_resource(resource, origin) for resource in node.descriptor.resources]
-
-
-def digest_of(element: dict[str, Any]) -> str:
-    digest = element.get("digest")
-    if not digest or not digest["value"] or digest["hashAlgorithm"] == "NO-DIGEST":
-        return ""
-    algorithm = digest["hashAlgorithm"].lower().replace("-", "")
-    value: str = digest["value"]
-    return value if ":" in value or not algorithm else f"{algorithm}:{value}"
 
 
 def _address(access: dict[str, Any], origin: Origin | None) -> str:

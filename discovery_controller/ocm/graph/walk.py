@@ -70,7 +70,7 @@ class Catalog(Protocol):
         from_base: bool = False,
         admit: Callable[[int], None] | None = None,
     ) -> Fetched:
-        """One component version. With `from_base`, resolvers are not consulted.
+        """One component version. With `from_base` it is a root, which the base may have too.
 
         Before a download, `admit` is told its size in bytes, and may raise to prevent it.
         """
@@ -221,7 +221,7 @@ class _Walk:
         path = [id]
         while (parent := self._found_in[path[-1]]) is not None:
             path.append(parent)
-        way = f" (path: {_describe(path[::-1])})" if len(path) > 1 else ""
+        way = f" (path: {describe_path(path[::-1])})" if len(path) > 1 else ""
         wait = error.retry_after if isinstance(error, RepositoryError) else None
         return WalkError(f"cannot resolve {id}: {error}{way}", retry_after=wait)
 
@@ -243,14 +243,14 @@ async def _refuse_cycles(graph: Graph) -> None:
         elif reference.target in trail:
             raise WalkError(
                 f"reference cycle: {reference.target} refers back to itself "
-                f"(path: {_describe([*current, reference.target])})"
+                f"(path: {describe_path([*current, reference.target])})"
             )
         elif reference.target not in finished:
             trail[reference.target] = iter(graph.references(reference.target))
             current.append(reference.target)
 
 
-def _describe(path: Sequence[ComponentId]) -> str:
+def describe_path(path: Sequence[ComponentId]) -> str:
     steps = [str(id) for id in path]
     hidden = len(steps) - 2 * _SHOWN_AT_EACH_END
     if hidden > 1:

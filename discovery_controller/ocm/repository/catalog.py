@@ -3,24 +3,38 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import orjson
+from yarl import URL
 
 from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
+from discovery_controller.ocm.config.credentials import best_credentials
 from discovery_controller.ocm.config.resolvers import Resolvers
+from discovery_controller.ocm.descriptor.access import (
+    AddressError,
+    OciAddress,
+    access_kind,
+    scheme_of,
+)
 from discovery_controller.ocm.descriptor.model import ComponentId
-from discovery_controller.ocm.errors import ConfigError
+from discovery_controller.ocm.errors import ConfigError, RepositorySpecError
 from discovery_controller.ocm.repository import listing
+from discovery_controller.ocm.repository.contents import Artifacts
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
 from discovery_controller.ocm.repository.source import Fetched, RepositoryReader
-from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
+from discovery_controller.ocm.repository_spec import (
+    DEFAULT_PORTS,
+    OciSpec,
+    RepositorySpec,
+    parse_oci_spec,
+    split_authority,
+)
 from discovery_controller.ocm.semver import Version
 from discovery_controller.ocm.storage.store import Requester
-
-_LOCAL_BLOB_TYPES = ("localBlob", "LocalBlob", "localBlob/v1", "LocalBlob/v1")
 
 OpenSource = Callable[[RepositorySpec, RegistryCredentials | None], RepositoryReader]
 
@@ -40,7 +54,7 @@ class OcmCatalog:
         open_source: OpenSource,
     ) -> None:
         self.base = base
-        self._config = config
+        self.config = config
         # Most configurations have no resolvers, and a walk looks three times for each version.
         self._has_resolvers = config.resolvers != Resolvers()
         self._caller = partial(Requester, tenant, threads=threads)
@@ -51,16 +65,17 @@ class OcmCatalog:
     def fingerprint(self) -> str:
         """Changes with where components are looked for, and never with credentials."""
         # Statuses store this hash. If its input changes, every Discovery is resolved again.
-        where = orjson.dumps([self.base.to_json(), self._config.resolver_fingerprint])
+        where = orjson.dumps([self.base.to_json(), self.config.resolver_fingerprint])
         return hashlib.sha256(where).hexdigest()[:32]
 
     def repositories_for(
         self, id: ComponentId, *, from_base: bool = False
     ) -> Sequence[RepositorySpec]:
         """The repositories that `fetch` tries, in order."""
-        if from_base or not self._has_resolvers:
+        if not self._has_resolvers:
             return (self.base,)
-        return self._config.repositories_for(self.base, id.name, id.version)
+        chosen = self.config.repositories_for(self.base, id.name, id.version)
+        return [*chosen, self.base] if from_base and self.base not in chosen else chosen
 
     def cached(
         self, id: ComponentId, *, not_before: float, from_base: bool = False
@@ -78,7 +93,7 @@ class OcmCatalog:
         from_base: bool = False,
         admit: Callable[[int], None] | None = None,
     ) -> Fetched:
-        """Get a descriptor. With `from_base`, resolvers do not apply.
+        """Get a descriptor. With `from_base`, the base is tried after a resolver's repository.
 
         Before a download, `admit` is told its size in bytes, and may raise to prevent it.
         """
@@ -108,7 +123,7 @@ class OcmCatalog:
     async def local_blob(self, fetched: Fetched, access: Mapping[str, Any], *, limit: int) -> bytes:
         """The content that a `localBlob` access of the fetched version names, up to `limit`."""
         reference = access.get("localReference")
-        if access.get("type") not in _LOCAL_BLOB_TYPES or not isinstance(reference, str):
+        if access_kind(access) != "localblob" or not isinstance(reference, str):
             raise RepositoryError(
                 f"the access (type {str(access.get('type'))[:100]!r}) is not a localBlob with a "
                 "localReference",
@@ -118,11 +133,42 @@ class OcmCatalog:
         # The blob is read by digest, so it does not matter when tags were last checked.
         return await source.local_blob(fetched, reference, limit, self._caller(float("-inf")))
 
+    async def artifacts_beside(self, fetched: Fetched) -> Artifacts:
+        """Where the artifacts are that a component version stores as local blobs."""
+        source = await self._source(fetched.repository)
+        return Artifacts(source, fetched.descriptor.id.name, self._caller(float("-inf")))
+
+    async def artifacts_at(self, address: str) -> Artifacts:
+        """The repository of an OCI address. With no scheme, that of a known repository applies."""
+        try:
+            parsed = OciAddress.parse(address).qualified()
+            spec = parse_oci_spec(f"{scheme_of(address)}{parsed.host}/{parsed.repository}")
+        except (AddressError, RepositorySpecError) as error:
+            raise RepositoryError(str(error)) from None
+        known = (each for each in (self.base, *self._sources) if isinstance(each, OciSpec))
+        scheme = next((each.scheme for each in known if each.authority == spec.authority), "")
+        source = await self._source(replace(spec, scheme=spec.scheme or scheme))
+        return Artifacts(source, "", self._now())
+
+    async def download(self, url: str, *, limit: int, anonymous: bool = False) -> bytes:
+        """A file from a web server, such as a Helm repository, behind the registries' guards."""
+        try:
+            parsed = URL(url)
+            if parsed.scheme not in DEFAULT_PORTS or parsed.user is not None:
+                raise ValueError
+            host, port = split_authority(parsed.host_port_subcomponent or "")
+        except (ValueError, RepositorySpecError):
+            raise RepositoryError("the address is no HTTP or HTTPS URL without a user") from None
+        server = OciSpec(host, port, parsed.scheme)
+        folder = replace(server, path=parsed.path.strip("/").rpartition("/")[0])
+        login = None if anonymous else best_credentials(self.config.chart_consumers, folder)
+        return await self._open_source(server, login).file(parsed.raw_path_qs, limit, self._now())
+
     def _now(self) -> Requester:
         return self._caller(time.monotonic())
 
     async def _listed_in(self, name: str) -> list[RepositoryReader]:
-        specs = self._config.repositories_for(self.base, name, None)
+        specs = self.config.repositories_for(self.base, name, None)
         return [await self._source(spec) for spec in specs]
 
     async def _source(self, spec: RepositorySpec) -> RepositoryReader:
@@ -131,7 +177,7 @@ class OcmCatalog:
             credentials = None
             try:
                 if isinstance(spec, OciSpec):
-                    credentials = await self._config.find_credentials(spec)
+                    credentials = await self.config.find_credentials(spec)
             except ConfigError as error:
                 raise RepositoryError(f"repository {spec}: {error}", repository=spec) from None
             source = self._sources[spec] = self._open_source(spec, credentials)

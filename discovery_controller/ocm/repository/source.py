@@ -141,6 +141,21 @@ class RepositoryReader:
                 self._shared.cache.put(key, data, len(data) + len(reference))
         return data
 
+    async def manifest(self, name: str, reference: str, caller: Requester) -> bytes:
+        with self._explained():
+            data = (await self._store.manifest(name, reference, caller)).data
+            if layout.is_digest(reference) and not layout.has_digest(data, reference):
+                raise ReadError(f"the manifest does not match its digest {reference}")
+            return data
+
+    async def layer(self, name: str, layer: layout.Pointer, caller: Requester) -> bytes:
+        with self._explained():
+            return await ArtifactReader(self._store, name, caller).content(layer, "the layer")
+
+    async def file(self, target: str, limit: int, caller: Requester) -> bytes:
+        with self._explained():
+            return await self._store.file(target, limit, caller)
+
     async def check_health(self, caller: Requester) -> None:
         with self._explained():
             await self._store.ping(caller)

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.x509 import verification
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -17,6 +19,7 @@ from discovery_controller.ocm.errors import VerificationError
 MAX_CERTIFICATES = 32
 
 _SIGNING_USAGES = (ExtendedKeyUsageOID.CODE_SIGNING, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE)
+_UNDERSTOOD = (x509.BasicConstraints, x509.KeyUsage, x509.SubjectAlternativeName)
 _NAME_PART = re.compile(r"(?:\\.|[^,+;\\])++", re.DOTALL)
 _MORE_ATTRIBUTES = {"SERIALNUMBER": NameOID.SERIAL_NUMBER, "POSTALCODE": NameOID.POSTAL_CODE}
 _MALFORMED = (ValueError, TypeError, KeyError, UnsupportedAlgorithm, x509.InvalidVersion)
@@ -58,10 +61,12 @@ def verify_chain(
     # Otherwise anyone with a publicly trusted certificate would pass, whatever is configured.
     if not any(certificate in configured for certificate in chain):
         raise VerificationError("its chain passes through none of the configured certificates")
-    if issuer.strip() and _parse_name(issuer) != set(leaf.issuer):
+    # The current OCM tools write the certificate's issuer there, and the first ones its subject.
+    named = _parse_name(issuer) if issuer.strip() else set()
+    if named != set(leaf.issuer) and not named <= set(leaf.subject):
         raise VerificationError(
             f"it names the issuer {issuer[:200]!r}, but its certificate was issued by "
-            f"{leaf.issuer.rfc4514_string()[:200]!r}"
+            f"{leaf.issuer.rfc4514_string()[:200]!r} to {leaf.subject.rfc4514_string()[:200]!r}"
         )
     return leaf
 
@@ -91,9 +96,66 @@ def _build_chain(
     try:
         return verifier.build_client_verifier().verify(leaf, intermediates).chain
     except (verification.VerificationError, x509.UnsupportedGeneralNameType, *_MALFORMED) as error:
+        if chain := _plain_chain([leaf], intermediates, roots, now):
+            return chain
         raise VerificationError(
             f"its certificate is not trusted by the configured root ({str(error)[:300]})"
         ) from None
+
+
+def _plain_chain(
+    chain: list[x509.Certificate],
+    intermediates: list[x509.Certificate],
+    roots: list[x509.Certificate],
+    now: datetime,
+) -> list[x509.Certificate] | None:
+    """Complete a chain with a version 1 signer or an Ed25519 authority, which the library refuses.
+
+    It takes the first issuer that fits, and no chain with a name constraint.
+    """
+    while chain[-1] not in roots:
+        below = len(chain) - 1
+        candidates = (each for each in (*roots, *intermediates) if each not in chain)
+        issuer = next((c for c in candidates if _has_issued(c, chain[-1], below)), None)
+        if issuer is None:
+            return None
+        chain.append(issuer)
+    keys = [each.public_key() for each in chain[1:]]
+    if chain[0].version != x509.Version.v1 and not any(
+        isinstance(k, Ed25519PublicKey) for k in keys
+    ):
+        return None
+    try:
+        return chain if len(chain) > 1 and all(_may_sign_code(c, now) for c in chain) else None
+    except (x509.DuplicateExtension, x509.UnsupportedGeneralNameType, *_MALFORMED):
+        return None
+
+
+def _has_issued(issuer: x509.Certificate, certificate: x509.Certificate, below: int) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+        constraints = issuer.extensions.get_extension_for_class(x509.BasicConstraints).value
+        usages = [each.value for each in issuer.extensions if isinstance(each.value, x509.KeyUsage)]
+    except (InvalidSignature, x509.ExtensionNotFound, x509.DuplicateExtension, *_MALFORMED):
+        return False
+    return (
+        constraints.ca
+        and (constraints.path_length is None or constraints.path_length >= below)
+        and all(usage.key_cert_sign for usage in usages)
+        and not isinstance(certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1)
+    )
+
+
+def _may_sign_code(certificate: x509.Certificate, now: datetime) -> bool:
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.ExtendedKeyUsage):
+            if not any(usage in _SIGNING_USAGES for usage in extension.value):
+                return False
+        elif isinstance(extension.value, x509.NameConstraints) or (
+            extension.critical and not isinstance(extension.value, _UNDERSTOOD)
+        ):
+            return False
+    return certificate.not_valid_before_utc <= now <= certificate.not_valid_after_utc
 
 
 def _check_signs_code(

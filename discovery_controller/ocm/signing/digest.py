@@ -4,6 +4,8 @@ It covers neither `access` nor unsigned labels, so equal digests do not mean equ
 """
 
 import hashlib
+from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -17,6 +19,8 @@ from discovery_controller.ocm.errors import DigestError
 
 V4ALPHA1 = "jsonNormalisation/v4alpha1"
 V3 = "jsonNormalisation/v3"
+V2 = "jsonNormalisation/v2"
+NORMALISATIONS = (V4ALPHA1, V3, V2)
 
 _HASHES = {"SHA-256": hashlib.sha256, "SHA-512": hashlib.sha512}
 
@@ -39,11 +43,13 @@ def descriptor_digest(
     descriptor: Descriptor, *, hash_algorithm: str = "SHA-256", normalisation: str = V4ALPHA1
 ) -> Digest:
     """Hash a descriptor, or raise `DigestError`. Like Go, this takes v3 to mean v4alpha1."""
-    if normalisation not in (V4ALPHA1, V3):
+    if normalisation not in NORMALISATIONS:
         raise DigestError(
-            f"the normalisation {normalisation[:100]!r} is not supported, only {V4ALPHA1} and {V3}"
+            f"the normalisation {normalisation[:100]!r} is not supported, only "
+            f"{', '.join(NORMALISATIONS)}"
         )
-    value = hash_bytes(normalise(descriptor), hash_algorithm)
+    normalised = normalise_legacy(descriptor, V2) if normalisation == V2 else normalise(descriptor)
+    value = hash_bytes(normalised, hash_algorithm)
     return Digest(hash_algorithm.upper(), normalisation, value)
 
 
@@ -111,12 +117,12 @@ def matches_digest(descriptor: Descriptor, digest: Json) -> bool:
     actual = descriptor_digest(descriptor, hash_algorithm=algorithm, normalisation=normalisation)
     claimed: str = digest["value"].lower()
     return claimed == actual.value or (
-        normalisation == V3 and claimed == hash_bytes(normalise_legacy_v3(descriptor), algorithm)
+        normalisation == V3 and claimed == hash_bytes(normalise_legacy(descriptor, V3), algorithm)
     )
 
 
-def normalise_legacy_v3(descriptor: Descriptor) -> bytes:
-    """Normalise as the first OCM CLI does for v3, which is not quite v4alpha1.
+def normalise_legacy(descriptor: Descriptor, normalisation: str) -> bytes:
+    """Normalise as the first OCM CLI does for v2, and for v3, which is not quite v4alpha1.
 
     It also hashes the `version` of labels, the `merge` of a reference's labels and null members,
     and leaves out what is empty. Only those extras are taken from the stored form, so a match
@@ -140,12 +146,29 @@ def normalise_legacy_v3(descriptor: Descriptor) -> bytes:
     for resource in component["resources"]:
         if not resource["relation"]:
             del resource["relation"]
+    if normalisation == V2:
+        _tell_namesakes_apart(component["resources"])
     for reference in component["componentReferences"]:
         if not any(reference["digest"].values()):
             del reference["digest"]
     if "creationTime" in component:
         component["creationTime"] = _whole_utc_seconds(component["creationTime"])
     return canonical_json({"component": signed_content(component)}, keep_nulls=True)
+
+
+def _tell_namesakes_apart(resources: list[Json]) -> None:
+    """v2 adds the version to the identity of each resource that still shares it with another."""
+
+    def identity(resource: Json) -> Hashable:
+        return resource["name"], frozenset(resource.get("extraIdentity", {}).items())
+
+    uses = Counter(map(identity, resources))
+    for resource in resources:
+        if uses[identity(resource)] > 1:
+            uses[identity(resource)] -= 1
+            extra = resource.get("extraIdentity", {})
+            resource["extraIdentity"] = {**extra, "version": resource["version"]}
+            uses[identity(resource)] += 1
 
 
 def _with_label_fields(element: Json, stored: Json, *fields: str) -> Json:

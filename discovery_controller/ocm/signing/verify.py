@@ -1,5 +1,7 @@
 """Checks a descriptor's signature. Whatever cannot be checked is a failure, never a pass."""
 
+from collections.abc import Iterator
+
 from discovery_controller.formats.json_types import Json
 from discovery_controller.ocm.descriptor.model import Descriptor, has_digest
 from discovery_controller.ocm.errors import DigestError, VerificationError
@@ -57,14 +59,15 @@ def _require_element_digests(descriptor: Descriptor) -> None:
                 f"the reference to {str(reference.target)[:300]} has no digest, "
                 "so the signature does not cover it"
             )
+    for problem in uncovered_resources(descriptor):
+        raise VerificationError(problem)
+
+
+def uncovered_resources(descriptor: Descriptor) -> Iterator[str]:
     for resource in descriptor.resources:
         name = resource["name"][:100]
         if has_no_access(resource):
             if "digest" in resource:
-                raise VerificationError(
-                    f"resource {name!r} has access type none, so its digest is not signed"
-                )
+                yield f"resource {name!r} has access type none, so its digest is not signed"
         elif resource["access"] is not None and not has_digest(resource):
-            raise VerificationError(
-                f"resource {name!r} has no digest, so the signature does not cover its content"
-            )
+            yield f"resource {name!r} has no digest, so the signature does not cover its content"

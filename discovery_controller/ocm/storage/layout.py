@@ -19,6 +19,9 @@ ARTIFACT_ANNOTATION = "software.ocm.artifact"
 
 IMAGE_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 IMAGE_INDEX = "application/vnd.oci.image.index.v1+json"
+DOCKER_MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
+DOCKER_INDEX = "application/vnd.docker.distribution.manifest.list.v2+json"
+MANIFEST_TYPES = (IMAGE_MANIFEST, IMAGE_INDEX, DOCKER_MANIFEST, DOCKER_INDEX)
 OCM_CONFIG = "application/vnd.ocm.software.component.config.v1+json"
 CNUDIE_CONFIG = "application/vnd.gardener.cloud.cnudie.component.config.v1+json"
 OCM_DESCRIPTOR = "application/vnd.ocm.software.component-descriptor.v2"
@@ -131,6 +134,11 @@ def parse_manifest(data: bytes) -> OciManifest:
         f"the manifest ({shown_media_type(document.get('mediaType'))}) is neither an OCI image "
         "manifest nor an OCI index, so it is no component version"
     )
+
+
+def layers_of(manifest: bytes) -> tuple[Pointer, ...]:
+    """The layers of any artifact, in OCI's format or Docker's."""
+    return _pointers(json_object(manifest, "the manifest"), "layers")
 
 
 def descriptor_pointer(config: bytes) -> Pointer:

@@ -55,7 +55,10 @@ class Stamped:
 
 
 class ArtifactStore(Protocol):
-    """OCI artifacts by component name. The reader hashes whatever it asked for by digest."""
+    """OCI artifacts by component name. The reader hashes whatever it asked for by digest.
+
+    In a registry, the empty name stands for the store's own path, which may hold any artifact.
+    """
 
     @property
     def bulk(self) -> FairSemaphore:
@@ -68,5 +71,8 @@ class ArtifactStore(Protocol):
         """A blob, refused once it is longer than `size`."""
 
     async def tags(self, name: str, caller: Requester) -> list[str]: ...
+
+    async def file(self, target: str, limit: int, caller: Requester) -> bytes:
+        """What the server has at a path and query of its own, such as a Helm repository's index."""
 
     async def ping(self, caller: Requester) -> None: ...

@@ -18,7 +18,13 @@ from discovery_controller.cel import (
     list_of,
     map_of,
 )
-from discovery_controller.ocm.descriptor.access import NoAddressError, OciAddress, address_of
+from discovery_controller.ocm.descriptor.access import (
+    AddressError,
+    NoAddressError,
+    OciAddress,
+    address_of,
+)
+from discovery_controller.ocm.descriptor.image import image_of
 from discovery_controller.ocm.semver import Constraint, Version
 from discovery_controller.pipeline.expressions.bindings import VisibleComponents
 
@@ -26,6 +32,7 @@ FUNCTIONS = Library()
 
 _ADDRESS = map_of(STRING, STRING)
 _ACCESS = map_of(STRING, DYN)
+_NO_DIGEST = {"hashAlgorithm": "", "value": ""}
 _MAX_PEP440_LENGTH = 512
 _GUARD = (
     "; select only resources where resource.access.hasOCI(), or guard it: "
@@ -113,6 +120,40 @@ def has_oci(meter: Meter, access: dict[str, Any] | None) -> bool:
         return access is not None and bool(_address(meter, access))
     except NoAddressError:
         return False
+
+
+@FUNCTIONS.function("image", _ACCESS, result=STRING, takes_meter=True, member=True)
+def image(meter: Meter, resource: dict[str, Any]) -> str:
+    meter.charge(20)
+    try:
+        return str(_image(meter, resource))
+    except NoAddressError as error:
+        raise ValueError(f"{error}; resource.hasImage() tells which resources have one") from None
+
+
+@FUNCTIONS.function("hasImage", _ACCESS, result=BOOL, takes_meter=True, member=True)
+def has_image(meter: Meter, resource: dict[str, Any]) -> bool:
+    """True for a wrong address too, so that `image` reports it and no image is lost."""
+    meter.charge(20)
+    try:
+        _image(meter, resource)
+    except AddressError as error:
+        return not isinstance(error, NoAddressError)
+    return True
+
+
+def _image(meter: Meter, resource: dict[str, Any]) -> OciAddress:
+    access, scope = resource.get("access"), meter.context
+    digest = resource.get("digest", _NO_DIGEST)
+    if not (
+        "access" in resource
+        and isinstance(access, dict | None)
+        and isinstance(digest, dict)
+        and all(isinstance(digest.get(name), str) for name in _NO_DIGEST)
+    ):
+        raise ValueError("takes a whole resource, as in resource.image()")
+    origin = scope.origin_of(access) if access and isinstance(scope, VisibleComponents) else None
+    return image_of(resource, origin)
 
 
 def _address(meter: Meter, access: dict[str, Any]) -> str:

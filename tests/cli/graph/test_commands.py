@@ -190,7 +190,7 @@ def test_diff_pairs_several_versions_of_one_name_by_their_series(diff):
 
     assert diff(old, new).stdout.splitlines()[1:] == [
         "- x/scaler 1.29.2",
-        "~ x/scaler 1.30.2 -> 1.30.3",
+        "~ x/scaler 1.30.2 -> 1.30.3 (same content)",
     ]
 
 

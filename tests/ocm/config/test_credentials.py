@@ -34,7 +34,7 @@ def pulling(auths):
         ({}, "other.example", False),
         ({}, "sub.r.example", False),
         ({}, "r.example:5000", False),
-        ({}, "r.example:443", False),
+        ({}, "r.example:443", True),
         ({}, "https://r.example:443", True),
         ({}, "http://r.example", True),
         ({"hostname": "R.Example"}, "r.example", True),

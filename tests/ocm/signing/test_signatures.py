@@ -8,6 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.utils import Prehashed
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -83,7 +84,9 @@ class Certificate:
         ).add_extension(x509.BasicConstraints(ca, depth), critical=True)
         for extension in extensions:
             builder = builder.add_extension(extension, critical=True)
-        self.value = builder.sign(parent.key, hashes.SHA256())
+        self.value = builder.sign(
+            parent.key, None if isinstance(parent.key, Ed25519PrivateKey) else hashes.SHA256()
+        )
 
 
 def bundle(*certificates):
@@ -290,12 +293,13 @@ def test_system_roots_apply_only_through_a_configured_certificate(tmp_path, monk
     [
         ("CN=middle,O=Acme\\, Inc.", "valid"),
         ("o = Acme\\, Inc., cn = middle", "valid"),
-        ("CN=signer,O=Acme\\, Inc.", "was issued by"),
+        ("CN=signer,O=Acme\\, Inc.", "valid"),
+        ("CN=signer,O=Other", "was issued by"),
         ("CN=middle", "was issued by"),
         ("XX=middle", "not a distinguished name"),
     ],
 )
-def test_a_named_issuer_must_be_the_signers_issuer(issuer, expected):
+def test_a_named_issuer_must_be_the_signers_issuer_or_subject(issuer, expected):
     assert expected in verdict(signed(chain=[LEAF, MIDDLE], issuer=issuer), bundle(ROOT))
 
 
@@ -332,3 +336,47 @@ def test_a_damaged_signature_never_verifies_or_crashes():
             verify_signature(
                 Descriptor.from_document(stored | {"signatures": [signature]}), "s", PUBLIC
             )
+
+
+def as_version_1(certificate, issuer):
+    """No library writes such a certificate any more, so its DER is cut down and signed anew."""
+
+    def element(tag, content):
+        size = len(content).to_bytes(2, "big").lstrip(b"\0")
+        return (
+            bytes([tag])
+            + (size if len(content) < 128 else bytes([128 + len(size)]) + size)
+            + content
+        )
+
+    value = certificate.value
+    bare = x509.CertificateBuilder(
+        value.issuer,
+        value.subject,
+        value.public_key(),
+        1,
+        value.not_valid_before_utc,
+        value.not_valid_after_utc,
+    ).sign(issuer.key, hashes.SHA256())
+    body = element(0x30, bare.tbs_certificate_bytes[4:].removeprefix(bytes.fromhex("a003020102")))
+    signature = issuer.key.sign(body, ec.ECDSA(hashes.SHA256()))
+    algorithm = bytes.fromhex("300a06082a8648ce3d040302")
+    der = element(0x30, body + algorithm + element(0x03, b"\0" + signature))
+    certificate.value = x509.load_der_x509_certificate(der)
+    assert certificate.value.version == x509.Version.v1
+    return certificate
+
+
+def test_a_version_1_signer_is_accepted_under_its_own_root_only():
+    leaf = as_version_1(signer(ROOT), ROOT)
+    assert verdict(signed(chain=[leaf]), bundle(ROOT)) == "valid"
+    assert "not trusted" in verdict(signed(chain=[leaf]), bundle(Certificate("root")))
+
+
+def test_an_ed25519_root_is_accepted_with_the_usual_checks():
+    root = Certificate("root", key=Ed25519PrivateKey.generate(), depth=0)
+    assert verdict(signed(chain=[signer(root)]), bundle(root)) == "valid"
+    server = signer(root, extensions=[x509.ExtendedKeyUsage([Usage.SERVER_AUTH])])
+    too_deep, no_ca = Certificate("middle", root), Certificate("middle", root, ca=False)
+    for chain in ([server], [signer(too_deep), too_deep], [signer(no_ca), no_ca]):
+        assert "not trusted" in verdict(signed(chain=chain), bundle(root))

@@ -13,10 +13,13 @@ from typing import Any
 
 import orjson
 
+from discovery_controller.ocm.descriptor.access import AddressError, Origin
+from discovery_controller.ocm.descriptor.image import image_of
 from discovery_controller.ocm.descriptor.model import ComponentId, labels_of
 from discovery_controller.ocm.descriptor.v2 import decode_provider
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.ocm.graph.resources import resources_of
+from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
+from discovery_controller.ocm.graph.search import component_entries, resource_entry
 
 _SCRIPTS = ("model.js", "camera.js", "drawing.js", "panels.js", "main.js")
 _LONGEST_LABEL = 500
@@ -24,7 +27,9 @@ _LONGEST_LABEL = 500
 
 def render_page(graph: Graph) -> str:
     places = {id: place for place, id in enumerate((graph.root, *graph.reached_by))}
-    data = orjson.dumps([_component(graph, id, places) for id in places]).decode()
+    entries = component_entries(graph)
+    listed = [_component(graph, id, places) | {"entry": list(entries[id])} for id in places]
+    data = orjson.dumps(listed).decode()
     style = _asset("page.css")
     script = "\n".join(('"use strict";', *map(_asset, _SCRIPTS)))
     return Template(_asset("page.html")).substitute(
@@ -39,6 +44,7 @@ def render_page(graph: Graph) -> str:
 
 def _component(graph: Graph, id: ComponentId, places: dict[ComponentId, int]) -> dict[str, Any]:
     node = graph.nodes[id]
+    origin = Origin(node.repository, id.name)
     return {
         **id._asdict(),
         "provider": decode_provider(node.descriptor.component["provider"])["name"],
@@ -54,12 +60,20 @@ def _component(graph: Graph, id: ComponentId, places: dict[ComponentId, int]) ->
                 "version": resource.version,
                 "extra": resource.extra,
                 "type": resource.type,
-                "address": resource.address,
+                "address": _address(resource, origin),
                 "digest": resource.digest,
+                "entry": list(resource_entry(resource, origin)),
             }
             for resource in resources_of(graph, id)
         ],
     }
+
+
+def _address(resource: ResourceFacts, origin: Origin) -> str:
+    try:
+        return str(image_of(resource.document, origin))
+    except AddressError:
+        return resource.address
 
 
 def _label_text(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 const viewport = byId("viewport");
 const camera = { x: 0, y: 0, scale: 1 };
-const MARGIN = 32, TOOLBAR = 44, READABLE = 0.7;
+const MARGIN = 32, TOOLBAR = 44, READABLE = 0.7, LEGIBLE = 0.3;
 
 function moveCamera(x, y, scale = camera.scale) {
   Object.assign(camera, { x, y, scale });

@@ -41,7 +41,7 @@ function frame() {
   const whole = boundsOf(boxes.values());
   const path = boundsOf(pathTo(state.selected).map((component) => boxes.get(component)));
   if (scaleToFit(whole) >= READABLE) return centre(whole, scaleToFit(whole));
-  const focus = scaleToFit(path) >= READABLE ? path : boxes.get(state.selected);
+  const focus = scaleToFit(path) >= LEGIBLE ? path : boxes.get(state.selected);
   const band = { ...focus, x: whole.x, width: whole.width };
   const shown = scaleToFit(band) >= READABLE ? band : focus;
   centre(shown, Math.min(1, scaleToFit(shown)));
@@ -53,19 +53,25 @@ function showSelection() {
 }
 
 // The address keeps the search and the selection, so that a finding can be passed on.
-function remember() {
+// Each step that the reader takes is one for the Back button. Typing is not a step.
+function remember(isStep) {
   const place = new URLSearchParams({ component: state.selected.id });
   if (state.wanted) place.set("search", search.value);
-  history.replaceState(null, "", `#${place}`);
+  byId("notice").hidden = true;
+  if (location.hash !== `#${place}`) history[isStep ? "pushState" : "replaceState"](null, "", `#${place}`);
 }
 
-function goTo(component) {
+function show(component) {
   state.selected = component;
   pin();
   showSelection();
   redraw();
   frame();
-  remember();
+}
+
+function goTo(component, isStep = true) {
+  show(component);
+  remember(isStep);
 }
 
 const actions = {
@@ -75,7 +81,7 @@ const actions = {
     state.pinned = withAncestors([...state.pinned, component]);
     showSelection();
     redraw(component, "label");
-    remember();
+    remember(true);
   },
   showMore(component) {
     state.open.set(component, (state.open.get(component) ?? 0) * 2 + PAGE);
@@ -103,22 +109,33 @@ function runSearch(selected) {
   state.results = state.wanted ? find(state.wanted) : [];
   state.found = new Set(state.results.map(({ component }) => component));
   state.open = state.results.length ? new Map() : openFirstLevels();
-  goTo(selected ?? state.results[0]?.component ?? state.selected);
+  show(selected ?? state.results[0]?.component ?? state.selected);
+}
+
+function searchFor(text, selected) {
+  const isStep = !(state.wanted && text.trim());
+  search.value = text;
+  runSearch(selected);
+  remember(isStep);
 }
 
 function restore() {
   const place = new URLSearchParams(location.hash.slice(1));
   search.value = place.get("search") ?? "";
-  runSearch(components.find(({ id }) => id === place.get("component")));
+  const wanted = place.get("component");
+  const component = components.find(({ id }) => id === wanted);
+  runSearch(component ?? (search.value ? undefined : root));
+  byId("notice").hidden = Boolean(component) || !wanted;
+  byId("notice").textContent = `This link is to ${wanted}, which is not in this graph.`;
 }
 
-search.oninput = () => runSearch();
+search.oninput = () => searchFor(search.value);
 search.onkeydown = (event) => {
-  const step = { ArrowDown: 1, Enter: 1, ArrowUp: -1 }[event.key];
-  if (!step || !state.results.length) return;
+  const step = { ArrowDown: 1, Enter: 0, ArrowUp: -1 }[event.key];
+  if (step === undefined || !state.results.length) return;
   event.preventDefault();
-  const at = state.results.findIndex(({ component }) => component === state.selected);
-  goTo(state.results.at((at + step) % state.results.length).component);
+  const at = Math.max(0, state.results.findIndex(({ component }) => component === state.selected));
+  goTo(state.results.at((at + step) % state.results.length).component, false);
 };
 document.onkeydown = (event) => {
   if (event.key === "/" && event.target !== search) {
@@ -126,8 +143,7 @@ document.onkeydown = (event) => {
     search.select();
     search.focus();
   } else if (event.key === "Escape" && search.value) {
-    search.value = "";
-    runSearch();
+    searchFor("");
   }
 };
 byId("nodes").addEventListener("focusin", ({ target }) => {
@@ -143,12 +159,9 @@ byId("expand").onclick = () => {
   redraw();
   frame();
 };
-byId("reset").onclick = () => {
-  search.value = "";
-  runSearch(root);
-};
+byId("reset").onclick = () => searchFor("", root);
 window.onhashchange = restore;
-window.onresize = frame;
+window.onresize = () => bringIntoView(boxes.get(state.selected));
 
 const total = (of) => components.reduce((sum, component) => sum + of(component).length, 0);
 byId("totals").textContent = [

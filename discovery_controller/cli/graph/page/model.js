@@ -18,11 +18,6 @@ for (const component of components) {
       component.children.push(target);
     }
   }
-  for (const resource of component.resources) {
-    const { name, version, ...rest } = resource;
-    resource.text = [`${name}:${version}`, ...Object.values(rest)].join("\n").toLowerCase();
-    resource.words = resource.text.replace(/[0-9a-f]{40,}/g, "");
-  }
 }
 shortenNames();
 const inOrder = new Intl.Collator("en", { numeric: true }).compare;
@@ -58,20 +53,36 @@ function withAncestors(some) {
   return all;
 }
 
-// A short word such as "db" is inside many digests by chance, so it is not looked for there.
-function mentions(resource, text) {
-  return (text.length < 8 ? resource.words : resource.text).includes(text);
+// The words of a search, and how they match an entry. Both mirror ocm/graph/search.py.
+const SHORTEST_DIGEST = 8;
+
+function termsOf(text) {
+  return text.split(/\s+/).filter(Boolean).map((typed) => {
+    const found = /^(?:.*@)?(?:sha\d+:([0-9a-f]*)|([0-9a-f]{8,}))$/.exec(typed);
+    const digest = found?.[1] ?? found?.[2] ?? "";
+    const word = typed.replace(/^(oci|https?|docker):\/\//, "").replace(/^v(?=\d+\.)/, "");
+    return { word, digest, tooShort: Boolean(found) && digest.length < SHORTEST_DIGEST };
+  });
 }
 
-// Matches by name come first, then those by a resource.
+function matches({ entry: [words, digests, suffix] }, terms) {
+  const endsIn = (word) => suffix && (word.endsWith(suffix) || word.endsWith(suffix.split(":")[0]));
+  return terms.length > 0 && terms.every(({ word, digest, tooShort }) =>
+    !tooShort && (words.includes(word) || (digest && digests.includes(digest)) || endsIn(word)));
+}
+
+// A component of exactly that name comes first, then one that has such a resource, then the rest.
 function find(text) {
-  const named = [], holding = [];
+  const terms = termsOf(text), results = [];
+  const isNamed = ({ name, version }) => [name, name.split("/").at(-1)]
+    .some((each) => [each, `${each}:${version}`, `${each} ${version}`].some((form) => form.toLowerCase() === text));
   for (const component of components) {
-    const resources = component.resources.filter((resource) => mentions(resource, text));
-    if (component.id.toLowerCase().includes(text)) named.push({ component, resources });
-    else if (resources.length) holding.push({ component, resources });
+    const resources = component.resources.filter((resource) => matches(resource, terms));
+    const itself = matches(component, terms);
+    const rank = isNamed(component) ? 0 : resources.some(isNamed) ? 1 : itself ? 2 : 3;
+    if (itself || resources.length) results.push({ component, resources, rank });
   }
-  return [...named, ...holding];
+  return results.sort((a, b) => a.rank - b.rank);
 }
 
 function count(number, noun) {

@@ -48,6 +48,9 @@ class LocalStore:
     async def tags(self, name: str, caller: Requester) -> list[str]:
         return list((await self._current(caller)).tags.get(name, ()))
 
+    async def file(self, target: str, limit: int, caller: Requester) -> bytes:
+        raise ReadError("an archive serves no URL")
+
     async def ping(self, caller: Requester) -> None:
         await self._current(caller)
 

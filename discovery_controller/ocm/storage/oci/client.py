@@ -29,6 +29,7 @@ _NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)*", re.ASCII)
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _MAX_NAME_LENGTH = 1024
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_REL = re.compile(r";\s*rel\s*=", re.IGNORECASE)
 _REL_NEXT = re.compile(r';\s*rel\s*=\s*(?:next\b|"[^"]*\bnext\b)', re.IGNORECASE)
 
 
@@ -37,6 +38,7 @@ class RegistryClient:
         self.bulk = exchange.pace.bulk
         self._origin = spec.origin
         self._prefix = f"{spec.prefix}/{layout.NAME_PREFIX}".lstrip("/")
+        self._path = spec.prefix
         self._exchange = exchange
 
     async def manifest(self, name: str, reference: str, caller: Requester) -> Stamped:
@@ -48,7 +50,7 @@ class RegistryClient:
             self._url(f"{repository}/manifests/{reference}"),
             layout.MAX_MANIFEST_BYTES,
             _MANIFEST_TOO_LARGE,
-            accept=_MANIFEST_TYPES,
+            accept=_MANIFEST_TYPES if name else ", ".join(layout.MANIFEST_TYPES),
         )
         response = await self._exchange.get(request, repository, caller.tenant)
         announced = response.headers.get("Docker-Content-Digest", "")
@@ -103,7 +105,15 @@ class RegistryClient:
             if error.status not in (401, 403):
                 raise
 
+    async def file(self, target: str, limit: int, caller: Requester) -> bytes:
+        url = URL(self._origin + target, encoded=True)
+        too_large = f"the file is larger than the limit of {format_size(limit)}"
+        request = RegistryRequest("blob", url, limit, too_large)
+        return (await self._exchange.get(request, self._path, caller.tenant)).body
+
     def _repository(self, name: str) -> str:
+        if not name:
+            return self._path
         if len(name) > _MAX_NAME_LENGTH or not _NAME.fullmatch(name):
             raise AbsentError("the component name cannot be a registry repository name")
         return self._prefix + name
@@ -112,12 +122,22 @@ class RegistryClient:
         return URL(f"{self._origin}/v2/{path}", encoded=True)
 
     def _next_page(self, response: Response) -> URL | None:
-        for target, parameters in _LINK.findall(",".join(response.headers.getall("Link", ()))):
+        header = ",".join(response.headers.getall("Link", ()))
+        links = _LINK.findall(header)
+        for target, parameters in links:
             if _REL_NEXT.search(parameters):
                 url = resolve_url(response.url, target, "the link to the next page of tags")
                 if not self._exchange.route.is_registry(url):
                     raise ReadError(f"the tag list continues at another origin, {url.origin()}")
                 return url
+        # Ending the list here could let an older version pass for the newest.
+        rest = _LINK.sub(r"\2", header)
+        if (
+            "next" in rest.lower()
+            or not all(_REL.search(p) for _, p in links)
+            or (rest and not links)
+        ):
+            raise ReadError("the tag list has a Link header that cannot be parsed")
         return None
 
 

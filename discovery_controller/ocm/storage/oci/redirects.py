@@ -80,5 +80,9 @@ class RedirectFollower:
         own = self._http.settings_for(host, url.port)
         if own is not self._http.default:
             return own
-        # A redirect's target inherits the registry's timeouts, but not its insecureSkipVerify.
-        return replace(self.settings, insecure_skip_verify=own.insecure_skip_verify)
+        # A redirect's target inherits the registry's timeouts, but not whom it trusts.
+        return replace(
+            self.settings,
+            insecure_skip_verify=own.insecure_skip_verify,
+            authorities=own.authorities,
+        )

@@ -128,7 +128,7 @@ class RegistryTransport:
             await self._resolver.check_before_proxy(host, port)
         tls: ssl.SSLContext | bool = not settings.insecure_skip_verify
         if tls and url.scheme == "https":
-            tls = await self._trust.context()
+            tls = await self._trust.context(settings.authorities)
         headers = {"Accept": request.accept}
         if authorization is not None:
             headers["Authorization"] = authorization
@@ -202,7 +202,7 @@ def _explained(error: Exception, url: URL) -> ReadError:
             reason = getattr(error.certificate_error, "verify_message", "it is invalid")
             return ReadError(
                 f"the TLS certificate of {host} is not trusted: {reason.rstrip('.')}; "
-                "a private CA belongs in --registry-ca-file"
+                "a private CA belongs in --registry-ca-file, or in the configuration's rootcerts"
             )
         case aiohttp.ClientSSLError():
             return ReadError(

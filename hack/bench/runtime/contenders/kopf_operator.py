@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import kopf  # type: ignore[import-not-found]
-import uvloop  # type: ignore[import-not-found]
+import uvloop
 
 _WIDGETS = ("bench.example", "v1", "widgets")
 

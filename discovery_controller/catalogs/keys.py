@@ -1,9 +1,11 @@
-"""The public keys that `spec.verify` names. A key that cannot be had is a failure, never a skip."""
+"""The signatures that a Component must have. A key that cannot be had is a failure, not a skip."""
 
 import base64
-from typing import NamedTuple
 
 from discovery_controller.api import Component, Verification
+from discovery_controller.ocm.config import OcmConfig
+from discovery_controller.ocm.config.signing import PublicKey
+from discovery_controller.ocm.errors import VerificationError
 from discovery_controller.runtime import (
     Client,
     ControllerError,
@@ -16,13 +18,13 @@ from discovery_controller.runtime import (
 FETCH_FAILED = "GetComponentVersionFailed"
 
 
-class PublicKey(NamedTuple):
-    signature: str
-    pem: bytes
-
-
-async def public_keys(client: Client, component: Component) -> list[PublicKey]:
-    keys = []
+async def public_keys(client: Client, component: Component, config: OcmConfig) -> list[PublicKey]:
+    """Those that `spec.verify` names, and those that the configuration demands besides."""
+    own = {entry.signature for entry in component.spec.verify or ()}
+    try:
+        keys = [config.signing.key_for(n) for n in config.signing.verifiers if n not in own]
+    except VerificationError as error:
+        raise ReconcileError(FETCH_FAILED, str(error)) from None
     for entry in component.spec.verify or ():
         secret_name = entry.secret_ref.name if entry.secret_ref else ""
         if bool(secret_name) == bool(entry.value):
