@@ -6,6 +6,7 @@ import pytest
 
 from e2e.discovery.tenant import Tenant, images
 from e2e.harness.archives import push_archive
+from tests.cli.running import cli
 from tests.ocm.repository.reading import ocmconfig
 from tests.public_data import public_data
 
@@ -50,6 +51,18 @@ def test_a_replaced_child_fails_keeps_the_payload_and_is_retried(product):
     product.until(
         discovery, lambda d: d["status"]["summary"]["verified"]["signatures"] == ["pkcs", "pss"]
     )
+
+
+def test_verifying_costs_no_request(product, registry):
+    product.push("v2-signed")
+    root = f"{product.url}//acme.org/product"
+
+    def requests(*flags):
+        before = registry.log().count(f" /v2/{product.namespace}/")
+        cli("query", root, *flags)
+        return registry.log().count(f" /v2/{product.namespace}/") - before
+
+    assert requests("--verify-graph") == requests() > 0
 
 
 def test_copied_images_have_an_address(product, registry):

@@ -35,6 +35,7 @@ def test_the_page_shows_what_its_commands_print(page, tmp_path, monkeypatch):
                 ran += 1
         for command, shown in COMMAND.findall(text):
             code = 0 if "Error: " not in shown else 2 if "typo.yaml" in command else 1
+            code = 3 if "--fail-if-any" in command else code
             result = cli(*arguments_of(command), code=code)
             assert result.stdout + result.stderr == shown
             ran += 1
@@ -46,7 +47,9 @@ def test_every_help_page_has_an_example(name):
     assert f"discovery-controller {name}" in cli(name, "--help").stdout.partition("Example")[2]
 
 
-@pytest.mark.parametrize("name", ["query", "tree", "why", "diff", "graph"])
+@pytest.mark.parametrize(
+    "name", ["query", "tree", "why", "diff", "graph", "verify", "images", "sbom", "versions"]
+)
 def test_the_examples_in_the_help_run_on_the_sample_catalog(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cli("sample", "catalog.tgz")

@@ -4,7 +4,11 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
+import orjson
+
 from discovery_controller.formats.yaml.documents import dump_yaml
+from discovery_controller.ocm.descriptor.model import parse_descriptor
+from discovery_controller.ocm.signing.digest import descriptor_digest
 
 Json = dict[str, Any]
 
@@ -20,6 +24,17 @@ _RESOURCE_COUNTS = (1, 1, 2, 1, 3, 2, 1, 5, 2, 1, 12, 3, 1, 2, 4, 1, 2, 75, 3, 1
 def tree(size: int) -> list[Json]:
     """`size` versions below and including `ROOT`, in which each has ten children or none."""
     return [_member(number, size) for number in range(size)]
+
+
+def pinned(descriptors: list[Json]) -> list[Json]:
+    """Gives each reference its target's digest. Parents must come before their children."""
+    digests: dict[str, Json] = {}
+    for each in reversed(descriptors):
+        for reference in each["component"]["componentReferences"]:
+            reference["digest"] = digests[reference["componentName"]]
+        digest = descriptor_digest(parse_descriptor(orjson.dumps(each)))
+        digests[each["component"]["name"]] = digest.to_json()
+    return descriptors
 
 
 def next_root(size: int) -> list[Json]:

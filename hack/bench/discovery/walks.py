@@ -71,6 +71,24 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
         yield Row(f"{form}: requests a version", each, target=at_most(2))
 
 
+def verified_walk(bench: Bench) -> Iterator[Row]:
+    store = bench.shared(catalogs)
+    store.push("pinned", graphs.pinned(graphs.tree(_VERSIONS)))
+    _query(store, store.near(store.tree(1)), 1)
+
+    def walk(*flags: str) -> Sample:
+        before = len(store.reads("pinned"))
+        sample = _query(store, store.distant("pinned"), _VERSIONS, *flags)
+        requests = counted("requests", len(store.reads("pinned")) - before, least=_VERSIONS)
+        return {**sample, "requests": requests}
+
+    contenders = {"plain": walk, "verified": partial(walk, "--verify-graph")}
+    plain, verified = bench.alternate(contenders, counts=["requests"]).values()
+    against = partial(Row, peer="the plain walk")
+    yield against("time", verified["seconds"], "s", theirs=plain["seconds"])
+    yield against("requests", verified["requests"], target=at_most(1), theirs=plain["requests"])
+
+
 def many_versions(bench: Bench) -> Iterator[Row]:
     store = bench.shared(catalogs)
     _query(store, store.near(store.tree(1)), 1)
@@ -90,10 +108,10 @@ def tenfold_rows(few: Sample, many: Sample) -> Iterator[Row]:
         yield Row(title, many[figure], unit, at_most(12), peer="1,000", theirs=few[figure])
 
 
-def _query(store: Catalogs, url: str, size: int) -> Sample:
+def _query(store: Catalogs, url: str, size: int, *more: str) -> Sample:
     root = f"{url}//{graphs.ROOT}:{graphs.VERSION}"
     flags = [f"--registry-ca-file={store.ca_file}", "--column=name=resource.name", "--output=csv"]
-    return _walk([COMMAND, "query", root, *flags], store, size, header="name")
+    return _walk([COMMAND, "query", root, *flags, *more], store, size, header="name")
 
 
 def _walk(

@@ -50,11 +50,11 @@ async def test_a_tenants_ca_is_trusted_for_that_tenant_alone(tmp_path, form):
         assert "not trusted" in str(await failure(fetch(open_url(repositories, registry.url))))
 
 
-async def test_a_credential_repository_for_npm_is_passed_over(repositories, registry):
-    registry.add(component(APP))
+async def test_a_credential_repository_for_npm_is_passed_over(repositories, server):
+    server.add(component(APP))
     npm = {"repository": {"type": "NPMConfig/v1", "npmrcFile": "~/npmrc"}}
     entry = {"type": "credentials.config.ocm.software", "repositories": [npm]}
-    assert (await fetch(open_url(repositories, registry.url, entry))).descriptor.id.name == APP
+    assert (await fetch(open_url(repositories, server.url, entry))).descriptor.id.name == APP
 
 
 def test_the_digest_name_mapping_is_refused_by_name():
@@ -67,10 +67,10 @@ def test_the_digest_name_mapping_is_refused_by_name():
 @pytest.mark.parametrize(
     "link", ['/v2/x?last=1; rel="next"', "</v2/x>; rel='next'", "</v2/x>", "<"]
 )
-async def test_a_link_that_cannot_be_parsed_gives_no_newest_version(repositories, registry, link):
+async def test_a_link_that_cannot_be_parsed_gives_no_newest_version(repositories, server, link):
     async def answer(request):
         return web.json_response({"tags": ["1.0.0"]}, headers={"Link": link})
 
-    registry.add(component(APP))
-    registry.on(answer, path="/tags/list")
-    assert "Link header" in str(await failure(open_url(repositories, registry.url).newest(APP)))
+    server.add(component(APP))
+    server.on(answer, path="/tags/list")
+    assert "Link header" in str(await failure(open_url(repositories, server.url).newest(APP)))
