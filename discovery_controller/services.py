@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from discovery_controller.ocm.repository import Repositories
     from discovery_controller.pipeline import Pipeline
 
+DEFAULT_CONTROLLERS = ("repository", "component", "resource", "discovery", "refresh")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
@@ -18,6 +20,7 @@ class Settings:
     allow_cross_namespace_refs: bool = False
     allow_local_paths: bool = False
     default_service_account: str = "default"
+    deployer_service_account: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,7 @@ def wanted_files(directory: Path) -> dict[str, str]:
         "default/user-roles.yaml": as_yaml(*rbac.user_roles(rbac.NAME, rbac.user_permissions())),
         "overlays/discovery-only/rbac.yaml": as_yaml(beside_upstream),
         "components/installation/rbac.yaml": as_yaml(*rbac.installation_grants()),
+        "components/deployer/rbac.yaml": as_yaml(*rbac.deployer_grants()),
         "components/subresources/rbac.yaml": as_yaml(*subresources.grants()),
         "components/subresources/user-roles.yaml": as_yaml(*subresources.user_roles()),
         "components/subresources/api-service.yaml": as_yaml(subresources.api_service()),

@@ -8,8 +8,6 @@ from datetime import timedelta
 from typing import Any
 
 from discovery_controller.formats.duration import format_duration
-from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.repository import RepositoryError
 from discovery_controller.runtime import (
     Backoff,
     Context,
@@ -32,6 +30,7 @@ COMMON_REASONS = (
     "GetRepositoryFailed",
 )
 
+_ON_THE_WAY = ("Progressing", "ComponentDriftResolutionInProgress")
 _SHORTEST_INTERVAL = timedelta(seconds=1)
 
 
@@ -69,6 +68,8 @@ def record_events(obj: Object, ctx: Context[Any], outcome: Result | ReconcileErr
         ctx.events.normal(outcome.reason, outcome.message)
         ctx.events.normal(outcome.reason, f"Reconciliation finished, next run {when}")
         ctx.log.info("ready", message=outcome.message)
+    elif outcome.reason in _ON_THE_WAY:
+        ctx.events.normal(outcome.reason, outcome.message)
     else:
         ctx.events.warning(outcome.reason, outcome.message)
 
@@ -76,9 +77,3 @@ def record_events(obj: Object, ctx: Context[Any], outcome: Result | ReconcileErr
 def next_poll(interval: timedelta) -> timedelta | None:
     """Zero turns polling off, as upstream. The minimum keeps a tenant from hogging a worker."""
     return max(interval, _SHORTEST_INTERVAL) if interval > timedelta(0) else None
-
-
-def registry_failure(reason: str, subject: str, error: OcmError) -> ReconcileError:
-    """A failure whose retry waits at least as long as the registry asked."""
-    wait = error.retry_after if isinstance(error, RepositoryError) else None
-    return ReconcileError(reason, f"{subject}: {error}", retry_after=wait)

@@ -15,13 +15,14 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
-from discovery_controller.api import Component, Discovery, Installation
+from discovery_controller.api import Component, Deployer, Discovery, Installation, Resource
 from discovery_controller.api.common import DELIVERY_API_VERSION
 from discovery_controller.runtime import (
     ApiError,
     Client,
     Context,
     Controller,
+    Forbidden,
     Index,
     Json,
     Key,
@@ -36,7 +37,7 @@ from discovery_controller.runtime import (
     changed,
     generation_changed,
 )
-from discovery_controller.runtime.objects.resource import ObjectT
+from discovery_controller.runtime.objects.resource import ObjectT, key_of
 from reconcilers.conventions import BACKOFF
 
 IN_USE = "discovery-controller.dev/in-use"
@@ -48,46 +49,55 @@ _WHOLE = Projection()
 
 @dataclass(frozen=True, slots=True)
 class Referrer:
-    """A kind whose objects name another object of their namespace."""
+    """A kind whose objects name another object."""
 
     resource_type: ResourceType
     field: str
+    namespace_field: str = ""
+    """For a cluster-scoped kind. The others name an object of their own namespace."""
+    optional: bool = False
+    """Whether the controller may lack the right to list it, as with the roles of 0.1.0."""
 
     @property
     def permission(self) -> Permission:
         return Permission.on(self.resource_type, "list")
 
     async def naming(self, client: Client, target: Key) -> list[Key]:
+        wanted = {self.field: target.name}
+        if self.namespace_field:
+            wanted[self.namespace_field] = target.namespace
+        namespace = None if self.namespace_field else target.namespace
+        endpoint = client.raw(self.resource_type)
         try:
             try:
-                found = await client.raw(self.resource_type).list(
-                    namespace=target.namespace,
-                    field_selector=f"{self.field}={target.name}",
-                    metadata_only=True,
+                selector = ",".join(map("=".join, wanted.items()))
+                found = await endpoint.list(
+                    namespace=namespace, field_selector=selector, metadata_only=True
                 )
-                return [target.sibling(item["metadata"]["name"]) for item in found]
+                return list(map(key_of, found))
             except ApiError as error:
                 if error.code != 400:
                     raise
-                # Someone else's CRD, or an old server: the field is not selectable.
-                return await self._scan(client, target)
+            # Someone else's CRD, or an old server: the field is not selectable.
+            return [
+                key_of(item)
+                async for page in endpoint.pages(namespace=namespace, page_size=20)
+                for item in page["items"]
+                if all(_value_at(item, field) == value for field, value in wanted.items())
+            ]
         except NotFound:
             return []  # The kind is not installed.
+        except Forbidden:
+            if self.optional:
+                return []
+            raise
 
-    async def _scan(self, client: Client, target: Key) -> list[Key]:
-        pages = client.raw(self.resource_type).pages(namespace=target.namespace, page_size=20)
-        return [
-            target.sibling(item["metadata"]["name"])
-            async for page in pages
-            for item in page["items"]
-            if self._named_by(item) == target.name
-        ]
 
-    def _named_by(self, document: Json) -> object:
-        value: Any = document
-        for name in self.field.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        return value
+def _value_at(document: Json, field: str) -> object:
+    value: Any = document
+    for name in field.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 COMPONENTS_BY_REPOSITORY = Index(
@@ -98,6 +108,13 @@ REPOSITORY_REFERRERS = (Referrer(Component.resource_type, "spec.repositoryRef.na
 COMPONENT_REFERRERS = (
     Referrer(Discovery.resource_type, "spec.componentRef.name"),
     Referrer(Installation.resource_type, "spec.source.ocm.componentRef.name"),
+    Referrer(Resource.resource_type, "spec.componentRef.name", optional=True),
+)
+DEPLOYERS_BY_RESOURCE = Index(Deployer, lambda deployer: filter(None, [deployer.resource_key]))
+RESOURCE_REFERRERS = (
+    Referrer(
+        Deployer.resource_type, "spec.resourceRef.name", "spec.resourceRef.namespace", optional=True
+    ),
 )
 
 

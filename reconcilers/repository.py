@@ -4,7 +4,7 @@ from functools import partial
 
 from discovery_controller.api import Component, Repository, RepositoryStatus
 from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
-from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.opener import Catalogs, registry_failure
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.runtime import (
     Context,
@@ -19,7 +19,6 @@ from reconcilers.conventions import (
     COMMON_REASONS,
     next_poll,
     record_events,
-    registry_failure,
     report_ready,
 )
 from reconcilers.protection import (

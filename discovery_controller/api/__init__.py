@@ -10,6 +10,13 @@ from discovery_controller.api.component import (
     SecretRef,
     Verification,
 )
+from discovery_controller.api.deployer import (
+    DeployedObject,
+    Deployer,
+    DeployerSpec,
+    DeployerStatus,
+    ResourceRef,
+)
 from discovery_controller.api.discovery import (
     Counts,
     Discovery,
@@ -41,6 +48,16 @@ from discovery_controller.api.refresh_request import (
     RefreshRequestStatus,
 )
 from discovery_controller.api.repository import Repository, RepositorySpec, RepositoryStatus
+from discovery_controller.api.resource import (
+    Label,
+    LabelMerge,
+    Resource,
+    ResourceId,
+    ResourceInfo,
+    ResourceReference,
+    ResourceSpec,
+    ResourceStatus,
+)
 
 __all__ = [
     "Component",
@@ -52,6 +69,10 @@ __all__ = [
     "ConfigRef",
     "Counts",
     "DefinedType",
+    "DeployedObject",
+    "Deployer",
+    "DeployerSpec",
+    "DeployerStatus",
     "Discovery",
     "DiscoverySpec",
     "DiscoveryStatus",
@@ -61,6 +82,8 @@ __all__ = [
     "InstallationSpec",
     "InstallationStatus",
     "InventoryEntry",
+    "Label",
+    "LabelMerge",
     "ManagedType",
     "OcmSource",
     "Query",
@@ -71,6 +94,13 @@ __all__ = [
     "Repository",
     "RepositorySpec",
     "RepositoryStatus",
+    "Resource",
+    "ResourceId",
+    "ResourceInfo",
+    "ResourceRef",
+    "ResourceReference",
+    "ResourceSpec",
+    "ResourceStatus",
     "Root",
     "SecretRef",
     "Selector",

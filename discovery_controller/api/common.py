@@ -1,4 +1,4 @@
-"""What Repository, Component and Discovery share: configuration references and suspension."""
+"""What upstream's kinds share: configuration references and suspension."""
 
 from datetime import timedelta
 from typing import Annotated, ClassVar, Literal
@@ -31,7 +31,7 @@ class ConfigRef(Model):
         ValidationRule(
             "self.kind in ['Secret', 'ConfigMap']"
             " ? !has(self.apiVersion) || self.apiVersion in ['', 'v1']"
-            " : self.kind in ['Repository', 'Component', 'Resource']"
+            " : self.kind in ['Repository', 'Component', 'Resource', 'Replication']"
             f" && has(self.apiVersion) && self.apiVersion == '{DELIVERY_API_VERSION}'",
             "must be a Secret or ConfigMap (apiVersion v1 or none), or a Repository, Component or"
             f" Resource with apiVersion {DELIVERY_API_VERSION}",

@@ -6,7 +6,7 @@ when they are needed and never cached.
 
 from collections.abc import Sequence
 
-from discovery_controller.api import Component, ConfigRef, Discovery, Repository
+from discovery_controller.api import Component, ConfigRef, Deployer, Discovery, Repository, Resource
 from discovery_controller.api.common import DELIVERY_API_VERSION, ConfiguredStatus
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.config import ConfigSource
@@ -30,7 +30,8 @@ MAX_TOTAL_BYTES = 4 * MIB
 _OCM_KEY = ".ocmconfig"
 _DOCKER_KEY = ".dockerconfigjson"
 
-Configured = Repository | Component | Discovery
+Parent = Repository | Component | Resource
+Configured = Parent | Discovery | Deployer
 
 
 class _Holder(Object):
@@ -95,16 +96,17 @@ async def _read_listed(client: Client, kind: type[ObjectT], key: Key) -> ObjectT
 async def effective_config(
     client: Client,
     obj: Configured,
-    parent: Repository | Component | None,
+    parent: Parent | None,
     *,
     cross_namespace: bool,
 ) -> list[ConfigRef]:
-    if not obj.spec.ocm_config:
+    if obj.spec is None or not obj.spec.ocm_config:
         return propagated(parent.status) if parent else []
     _check_count(len(obj.spec.ocm_config))
     entries: list[ConfigRef] = []
     for entry in obj.spec.ocm_config:
-        key = _permitted_key(entry, obj.key.namespace, cross_namespace=cross_namespace)
+        # A Deployer has no namespace, and counts as being in its Resource's.
+        key = _permitted_key(entry, (parent or obj).key.namespace, cross_namespace=cross_namespace)
         if entry.kind in SOURCE_KINDS:
             entries.append(
                 entry.model_copy(update={"api_version": "v1", "namespace": key.namespace})

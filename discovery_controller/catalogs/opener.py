@@ -1,9 +1,11 @@
 """Opens the catalog that an object describes, with the configuration that it may use."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TypeVar
 
-from discovery_controller.api import Component, ComponentDigest, ConfigRef, Query, Repository
+from discovery_controller.api import ComponentDigest, ConfigRef, Query
 from discovery_controller.catalogs import ocm_config
 from discovery_controller.catalogs.keys import public_keys
 from discovery_controller.catalogs.roots import ResolvedComponent
@@ -14,7 +16,8 @@ from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.ocm.config import OcmConfig, parse_config
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.errors import ConfigError, OcmError
-from discovery_controller.ocm.repository import Fetched, OcmCatalog
+from discovery_controller.ocm.graph.locate import Locator
+from discovery_controller.ocm.repository import Fetched, OcmCatalog, RepositoryError
 from discovery_controller.ocm.repository_spec import parse_repository_spec
 from discovery_controller.ocm.signing.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.pipeline import Graph, Request
@@ -35,6 +38,12 @@ T = TypeVar("T")
 _SOURCE_PERMISSIONS = (Permission.on(Secret, "get"), Permission.on(ConfigMap, "get"))
 
 _REMEMBERED_DIGESTS = 4096
+
+
+def registry_failure(reason: str, subject: str, error: OcmError) -> ReconcileError:
+    """A failure whose retry waits at least as long as the registry asked."""
+    wait = error.retry_after if isinstance(error, RepositoryError) else None
+    return ReconcileError(reason, f"{subject}: {error}", retry_after=wait)
 
 
 class Catalogs:
@@ -59,11 +68,11 @@ class Catalogs:
         return one_for(manager, cls, make)
 
     async def effective_config(
-        self, client: Client, obj: ocm_config.Configured, parent: Repository | Component | None
+        self, client: Client, obj: ocm_config.Configured, parent: ocm_config.Parent | None
     ) -> list[ConfigRef]:
         """What belongs in `status.effectiveOCMConfig`. Needs `INHERITANCE_PERMISSIONS`."""
         allowed = self._settings.allow_cross_namespace_refs
-        async with self._reads.hold(obj.key.namespace):
+        async with self._reads.hold((parent or obj).key.namespace):
             return await ocm_config.effective_config(client, obj, parent, cross_namespace=allowed)
 
     async def open(
@@ -82,6 +91,16 @@ class Catalogs:
         component = resolved.component
         entries = ocm_config.propagated(component.status)
         return await self.open(client, resolved.repository_spec, entries, component.key.namespace)
+
+    async def locator(
+        self, client: Client, resolved: ResolvedComponent, catalog: OcmCatalog, *, fresh: bool
+    ) -> Locator:
+        """Finds resources in a Component's graph. With `fresh`, it trusts no cached tag."""
+        namespace = resolved.component.key.namespace
+        async with self._reads.hold(namespace):
+            keys = await public_keys(client, resolved.component, catalog.config)
+        age = 0 if fresh else self._settings.resolver_cache_ttl.total_seconds()
+        return Locator(catalog, keys, time.monotonic() - age, partial(self.off_loop, namespace))
 
     async def keys_for(
         self, client: Client, resolved: ResolvedComponent, catalog: OcmCatalog, query: Query
@@ -128,7 +147,7 @@ class Catalogs:
             name=name,
             recheck=recheck,
             keys=keys,
-            pin=resolved.digest.to_json() if resolved.digest else None,
+            pin=resolved.pin,
         )
 
     async def digest_of(self, fetched: Fetched, namespace: str) -> ComponentDigest:

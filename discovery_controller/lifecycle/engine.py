@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from discovery_controller.api.installation import InventoryEntry, Release
 from discovery_controller.lifecycle.apply.rollout import Rollout
+from discovery_controller.lifecycle.apply_set import apply_set_id, inherit
 from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster, Gate
 from discovery_controller.lifecycle.cluster.writer import ClusterWriter
 from discovery_controller.lifecycle.identity import Identity
@@ -17,7 +18,7 @@ from discovery_controller.lifecycle.ownership import Owner
 from discovery_controller.lifecycle.progress import Progress
 from discovery_controller.lifecycle.teardown import Teardown
 from discovery_controller.lifecycle.workspace import Workspace
-from discovery_controller.runtime import Client
+from discovery_controller.runtime import Client, Object
 
 Store = Callable[[], Awaitable[None]]
 Warn = Callable[[str, str], None]
@@ -32,14 +33,20 @@ class Lifecycle:
     `owner_id` is `CLUSTER_ID/NAMESPACE/NAME` for an Installation; other kinds should add their
     own name. `gate` gives a context that is held around each request; by default eight at once.
     `observer` reads the Namespaces and StorageClasses that the client of a pass may not.
+    With `parent`, the objects also form that object's ApplySet; see `inherit`.
     """
 
     def __init__(
-        self, owner_id: str, *, gate: Gate | None = None, observer: Client | None = None
+        self,
+        owner_id: str,
+        *,
+        gate: Gate | None = None,
+        observer: Client | None = None,
+        parent: Object | None = None,
     ) -> None:
         self._observer = observer
         slots = asyncio.Semaphore(CONCURRENCY)
-        self._owner = Owner(owner_id)
+        self._owner = Owner(owner_id, apply_set_id(parent) if parent else "")
         self._gate: Gate = gate or (lambda: slots)
         self._verified: dict[Identity, str] = {}
 
@@ -89,6 +96,25 @@ class Lifecycle:
         """
         with self._workspace(client, Inventory(inventory, store), options, warn, note) as workspace:
             return await Teardown(workspace, vanishing_namespace).run()
+
+    async def inherit(
+        self,
+        client: Client,
+        parent: Object,
+        manifests: Sequence[Manifest],
+        inventory: list[InventoryEntry],
+        options: Options,
+        *,
+        store: Store,
+        warn: Warn,
+    ) -> None:
+        """Take over the members of `parent`'s ApplySet that are not among `manifests`.
+
+        Call it before `apply` or `delete` if another tool has applied the set. They then prune or
+        delete those members like any others.
+        """
+        with self._workspace(client, Inventory(inventory, store), options, warn, None) as workspace:
+            await inherit(workspace, parent, manifests)
 
     @contextmanager
     def _workspace(

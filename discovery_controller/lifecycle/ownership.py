@@ -13,6 +13,7 @@ DIGEST = "lifecycle.discovery-controller.dev/digest"
 ADOPTED_KEYS = "lifecycle.discovery-controller.dev/adopted-keys"
 HELM_RELEASE = "meta.helm.sh/release-name"
 UPSTREAM_OWNER = "component-operator.cs.sap.com/owner-id"
+APPLY_SET = "applyset.kubernetes.io/part-of"
 ONCE = "__once__"
 
 NAMESPACES = ResourceType("", "v1", "Namespace", "namespaces", namespaced=False)
@@ -39,6 +40,8 @@ def is_terminating(document: Json) -> bool:
 @dataclass(frozen=True)
 class Owner:
     id: str
+    apply_set: str = ""
+    """The id of the ApplySet that the objects are also part of, if there is one."""
 
     @cached_property
     def label(self) -> str:
@@ -55,14 +58,20 @@ class Owner:
         for mark, ours in ((UPSTREAM_OWNER, None), (OWNER, self.label)):
             if labels.get(mark) and labels[mark] != ours:
                 return shown(annotations_of(live).get(mark) or labels[mark], 400)
+        if self.apply_set and labels.get(APPLY_SET, self.apply_set) != self.apply_set:
+            return f"the ApplySet {shown(labels[APPLY_SET])}"
         return None
 
     def marks(self, digest: str) -> Json:
-        return {"labels": {OWNER: self.label}, "annotations": {OWNER: self.id, DIGEST: digest}}
+        labels = {OWNER: self.label} | ({APPLY_SET: self.apply_set} if self.apply_set else {})
+        return {"labels": labels, "annotations": {OWNER: self.id, DIGEST: digest}}
+
+    def no_marks(self) -> Json:
+        """The merge patch that takes the marks off."""
+        return {
+            "labels": dict.fromkeys(self.marks("")["labels"]),
+            "annotations": dict.fromkeys((OWNER, DIGEST, ADOPTED_KEYS)),
+        }
 
 
-NO_MARKS: Json = {
-    "labels": {OWNER: None},
-    "annotations": dict.fromkeys((OWNER, DIGEST, ADOPTED_KEYS)),
-}
 NO_UPSTREAM_MARKS: Json = {"labels": {UPSTREAM_OWNER: None}, "annotations": {UPSTREAM_OWNER: None}}

@@ -101,7 +101,7 @@ def test_the_examples_in_the_manual_work(tenant, store, cluster):
     manifests = [text.replace("registry.example/acme", store.url) for text in queries]
     *_, all_images, below = cluster.apply(manifests, namespace=tenant.namespace)
     assert tenant.settled(all_images)["status"]["extracted"] == [
-        {"component": LIB, "image": "lib:1"}
+        {"component": LIB, "image": "docker.io/library/lib:1"}
     ]
     assert tenant.settled(below)["status"]["extracted"] == [
         {"name": LIB, "version": "1.0.0", "via": "ref-0 > ref-0"},

@@ -13,6 +13,7 @@ SERVICE_ACCOUNT = "discovery-controller"
 # The directories of manifests/components, and the flags that need their rights.
 _OPT_INS = {
     "installation": r"--controllers[= ]\S*\b(installation|all)\b",
+    "deployer": r"--deployer-service-account",
     "subresources": r"--subresource-bind-address",
 }
 

@@ -15,7 +15,11 @@ SAME_INSTALL = {
     "default": [],
     "overlays/discovery-only": ["--set=controllers={discovery,refresh}"],
     "overlays/installation": [
-        "--set=controllers={repository,component,discovery,refresh,installation}"
+        "--set=controllers={repository,component,resource,discovery,refresh,installation}"
+    ],
+    "overlays/deployer": [
+        "--set=controllers={repository,component,resource,discovery,refresh,deployer}",
+        "--set=deployerServiceAccount=discovery-system/deployer",
     ],
     "overlays/subresources": ["--set=subresources.enabled=true"],
 }

@@ -132,7 +132,7 @@ def test_beside_upstream_it_serves_discoveries_and_cannot_write_upstreams_status
 def test_beside_upstream_only_the_crds_that_it_lacks_are_installed(render):
     kinds = {crd["spec"]["names"]["kind"] for crd in of_kind(render(), "CustomResourceDefinition")}
     assert kinds >= {"Discovery", "RefreshRequest"}
-    assert not kinds & {"Repository", "Component"}
+    assert not kinds & {"Repository", "Component", "Resource", "Deployer"}
 
 
 def test_the_shipped_flags_refuse_a_registry_on_loopback(

@@ -22,7 +22,9 @@ def our_controllers() -> list[str]:
 
 def needs_of(*flags: str) -> list[Permission]:
     """What `discovery-controller run FLAGS` needs wherever it watches."""
-    return assemble(parse_flags(*flags)).permissions()
+    return assemble(
+        parse_flags(f"--deployer-service-account={NAMESPACE}/deployer", *flags)
+    ).permissions()
 
 
 def role(name: str, permissions: Iterable[Permission], *, namespace: str | None = None) -> Json:
@@ -59,15 +61,26 @@ def installation_grants() -> list[Json]:
     return grant(f"{NAME}-installation", needs_of("--controllers=installation"))
 
 
+def deployer_grants() -> list[Json]:
+    acting = grant(f"{NAME}-as-deployer", [], namespace=NAMESPACE)
+    rule = {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]}
+    acting[0]["rules"] = [rule | {"resourceNames": ["deployer"]}]
+    return [*grant(f"{NAME}-deployer", needs_of("--controllers=deployer")), *acting]
+
+
 def user_permissions() -> dict[str, list[Permission]]:
-    """What Kubernetes' view and edit roles gain. Neither may write a status."""
+    """What Kubernetes' view and edit roles gain. Neither may write a status.
+
+    Deployers are left out: whoever writes one has the rights of the Deployers' account.
+    """
+    namespaced = [kind for kind in kinds() if kind.resource_type.namespaced]
     return {
         "view": [
             Permission.on(kind, *verbs, subresource=subresource)
-            for kind in kinds()
+            for kind in namespaced
             for subresource, verbs in ((None, READ_VERBS), ("status", ("get",)))
         ],
-        "edit": [Permission.on(kind, *READ_VERBS, *_WRITE_VERBS) for kind in kinds()],
+        "edit": [Permission.on(kind, *READ_VERBS, *_WRITE_VERBS) for kind in namespaced],
     }
 
 

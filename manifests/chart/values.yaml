@@ -11,9 +11,11 @@ imagePullSecrets: []
 replicas: 2
 
 # The rights granted follow this list. Beside the Open Component Model's own controllers, use
-# [discovery, refresh]: the Repository and Component CRDs are then left to them. Adding
+# [discovery, refresh]: their CRDs are then left to them. Adding
 # `installation` lets the controller act as any service account.
-controllers: [repository, component, discovery, refresh]
+controllers: [repository, component, resource, discovery, refresh]
+# With `deployer` among the controllers: the account that Deployers act as, as NAMESPACE/NAME.
+deployerServiceAccount: ""
 
 # Watch one namespace, with rights in that namespace only.
 watchNamespace: ""

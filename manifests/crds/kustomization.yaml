@@ -3,7 +3,9 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - components.yaml
+- deployers.yaml
 - discoveries.yaml
 - installations.yaml
 - refreshrequests.yaml
 - repositories.yaml
+- resources.yaml

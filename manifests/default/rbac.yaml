@@ -18,6 +18,7 @@ rules:
   resources:
   - components
   - repositories
+  - resources
   verbs:
   - get
   - list
@@ -29,22 +30,18 @@ rules:
   - components/status
   - discoveries/status
   - repositories/status
+  - resources/status
   verbs:
   - patch
 - apiGroups:
   - delivery.ocm.software
   resources:
+  - deployers
   - discoveries
   verbs:
   - get
   - list
   - watch
-- apiGroups:
-  - delivery.ocm.software
-  resources:
-  - resources
-  verbs:
-  - get
 - apiGroups:
   - events.k8s.io
   resources:

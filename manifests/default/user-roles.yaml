@@ -13,6 +13,7 @@ rules:
   - components
   - discoveries
   - repositories
+  - resources
   verbs:
   - get
   - list
@@ -23,6 +24,7 @@ rules:
   - components/status
   - discoveries/status
   - repositories/status
+  - resources/status
   verbs:
   - get
 - apiGroups:
@@ -56,6 +58,7 @@ rules:
   - components
   - discoveries
   - repositories
+  - resources
   verbs:
   - create
   - delete

@@ -14,25 +14,24 @@ from discovery_controller.api import (
     Repository,
 )
 from discovery_controller.catalogs.keys import FETCH_FAILED, public_keys
-from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.opener import Catalogs, registry_failure
+from discovery_controller.catalogs.roots import repository_used
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.repository import Fetched, OcmCatalog
-from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.repository import OcmCatalog
 from discovery_controller.ocm.semver import Constraint, SemverError, Version
 from discovery_controller.ocm.signing.verify import verify_signature
 from discovery_controller.runtime import (
     Cache,
     Context,
     InvalidObject,
-    Json,
     Key,
     ReconcileError,
     Result,
     TerminalError,
 )
-from reconcilers.conventions import next_poll, registry_failure
+from reconcilers.conventions import next_poll
 
 CHECK_FAILED = "CheckVersionFailed"
 REASONS = ("GetResourceFailed", CHECK_FAILED, FETCH_FAILED, "DeletionFailed")
@@ -76,7 +75,7 @@ class ComponentReconciler:
         except OcmError as error:
             raise registry_failure(FETCH_FAILED, f"{spec.component}:{version}", error) from error
         ctx.status.component = ComponentInfo(
-            repository_spec=_repository_used(base, fetched),
+            repository_spec=repository_used(base, fetched),
             component=spec.component,
             version=version,
             digest=digest,
@@ -145,10 +144,3 @@ def _downgrade_refusal(component: Component, candidate: str) -> str | None:
 def _verify(descriptor: Descriptor, keys: list[PublicKey]) -> None:
     for key in keys:
         verify_signature(descriptor, key.signature, key.pem)
-
-
-def _repository_used(base: Json, fetched: Fetched) -> Json:
-    """The Repository's spec as its author wrote it, unless a resolver led elsewhere."""
-    if fetched.repository == parse_repository_spec(base):
-        return base
-    return fetched.repository.to_json()

@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs.freshness import Freshness
 from discovery_controller.catalogs.opener import Catalogs
-from discovery_controller.catalogs.roots import ResolvedComponent, resolved_component
+from discovery_controller.catalogs.roots import (
+    RESOLVING,
+    ResolvedComponent,
+    is_resolving,
+    resolved_component,
+)
 from discovery_controller.pipeline import Outcome, Pipeline, PublicKey, StageError
 from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.pipeline.pipeline import signatures_of
@@ -43,6 +48,8 @@ class DiscoveryReconciler:
         refresh_asked = self.refreshes.begin(key)
         if spec.suspend:
             return Result.skipped("Suspended")
+        if is_resolving(ctx.cache, key.sibling(spec.component_ref.name)):
+            return Result.skipped(RESOLVING)
         resolved = resolved_component(ctx.cache, key.sibling(spec.component_ref.name))
         may_skip = refresh_asked is None and _describes_digest(discovery, resolved)
 

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus, StoredPayload
+from discovery_controller.catalogs.roots import RESOLVING
 from discovery_controller.runtime import (
     Context,
     Key,
@@ -78,7 +79,7 @@ class Refreshes:
         outcome: Result | ReconcileError,
     ) -> None:
         """Give a run's stored outcome to the requests that came before it began."""
-        if outcome.reason == "Superseded":
+        if outcome.reason in ("Superseded", RESOLVING):
             return
         for request, ask in list(self._unanswered.get(discovery.key, {}).items()):
             if ask.begun:

@@ -10,8 +10,6 @@ from discovery_controller.api import Component
 from discovery_controller.api.installation import Installation
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import what_readers_see
-from discovery_controller.lifecycle.cluster.reader import STORAGE_CLASSES
-from discovery_controller.lifecycle.ownership import NAMESPACES
 from discovery_controller.runtime import (
     Backoff,
     ConfigMap,
@@ -27,8 +25,8 @@ from discovery_controller.runtime import (
     generation_changed,
 )
 from discovery_controller.services import Services
+from discovery_controller.sources.loader import Sources
 from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler, requests_of
-from reconcilers.installation.sources import Sources
 from reconcilers.installation.states import REASONS, STATES, enter_failed, record_events
 from reconcilers.protection import protect_components
 
@@ -64,7 +62,7 @@ def _finalizers_in_the_way(installation: Installation) -> object:
 def setup(manager: Manager) -> None:
     settings = manager.require(Services).settings
     reconciler = InstallationReconciler(
-        Sources(Catalogs.of(manager), settings.resolver_cache_ttl),
+        Sources(Catalogs.of(manager)),
         settings.default_service_account,
     )
     by_state = Gauge(
@@ -78,22 +76,20 @@ def setup(manager: Manager) -> None:
 
     by_component = Index(Installation, _component_of)
     when = any_of(generation_changed, changed(_finalizers_in_the_way), changed(requests_of))
-    manager.add_service(reconciler.lookout.run)
-    manager.add(
+    builder = (
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
         .watches(ConfigMap, enqueue=Index(Installation, _config_map_of), projection=_NAMES_ONLY)
         .watches(Component, enqueue=by_component, when=changed(what_readers_see))
-        .triggered_by(reconciler.lookout.trigger)
         .needs(_SERVICE_ACCOUNTS, "impersonate")
-        .needs(NAMESPACES, "get")
-        .needs(STORAGE_CLASSES, "get")
         .finalize(FINALIZER, reconciler.cleanup)
-        .on_change(reconciler.note_cascade)
         .on_error(enter_failed)
         .on_outcome(record_events)
         .on_outcome(reconciler.note_state)
         .on_gone(reconciler.forget)
         .reasons(*REASONS)
-        .build(reconciler.reconcile, workers=settings.workers, backoff=_BACKOFF, report=None)
+    )
+    reconciler.lifecycles.connect(manager, builder)
+    manager.add(
+        builder.build(reconciler.reconcile, workers=settings.workers, backoff=_BACKOFF, report=None)
     )
     protect_components(manager, by_component, projection=_SMALL_PAGES)

@@ -1,28 +1,23 @@
 """One pass over an Installation. Every call for its objects is made as its service account."""
 
 import hashlib
-import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import orjson
 
 from discovery_controller.api.installation import Installation, InstallationStatus, Release
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.catalogs.roots import RESOLVING, is_resolving
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.lifecycle import (
-    Lifecycle,
-    Lookout,
     Options,
     Progress,
-    cluster_id,
 )
 from discovery_controller.lifecycle.inventory import deletes, orphan_all, retry_failed
 from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
 from discovery_controller.lifecycle.ownership import NAMESPACES, is_terminating
 from discovery_controller.lifecycle.progress import ORPHAN_INSTEAD
 from discovery_controller.runtime import (
-    Change,
     Client,
     Context,
     Forbidden,
@@ -30,8 +25,8 @@ from discovery_controller.runtime import (
     ReconcileError,
     Result,
 )
+from discovery_controller.sources.loader import Loaded, Sources
 from reconcilers.conventions import next_poll
-from reconcilers.installation.sources import Loaded, Sources
 from reconcilers.installation.states import (
     enter,
     enter_unfinished,
@@ -39,6 +34,7 @@ from reconcilers.installation.states import (
     retry_interval,
     soonest,
 )
+from reconcilers.lifecycles import Lifecycles
 
 FINALIZER = "lifecycle.discovery-controller.dev/finalizer"
 
@@ -64,28 +60,14 @@ def requests_of(installation: Installation) -> tuple[str | None, str | None]:
 
 class InstallationReconciler:
     def __init__(self, sources: Sources, default_account: str) -> None:
-        self.lookout = Lookout()
+        self.lifecycles = Lifecycles()
         self.states: dict[Key, str | None] = {}
         self._sources = sources
         self._default_account = default_account
-        self._orphaning: set[str] = set()
-        self._cluster_id: str | None = None
-        self._lifecycles: dict[Key, Lifecycle] = {}
-        # A tenant's webhook can hold a request for 30 s. The connection pool has room for 100.
-        self._requests = FairSemaphore(64, per_tenant=8)
-        self._passes = FairSemaphore(sys.maxsize, per_tenant=4)
 
     def forget(self, key: Key) -> None:
-        self.lookout.forget(key)
-        self._lifecycles.pop(key, None)
+        self.lifecycles.forget(key)
         self.states.pop(key, None)
-
-    def note_cascade(self, change: Change[Installation]) -> None:
-        """`kubectl delete --cascade=orphan` shows as a finalizer, which Kubernetes soon removes."""
-        if (new := change.new) is None:
-            self._orphaning.discard(change.old.metadata.uid if change.old else "")
-        elif new.terminating and "orphan" in new.metadata.finalizers:
-            self._orphaning.add(new.metadata.uid)
 
     def note_state(
         self, installation: Installation, ctx: Ctx, outcome: Result | ReconcileError
@@ -103,7 +85,7 @@ class InstallationReconciler:
             return await self._delete(installation, ctx)
 
     def _begin(self, installation: Installation) -> None:
-        self.lookout.forget(installation.key)
+        self.lifecycles.lookout.forget(installation.key)
         status = installation.status
         status.last_handled_reconcile_at, retry = requests_of(installation)
         if retry not in (None, status.last_handled_retry_at):
@@ -120,6 +102,9 @@ class InstallationReconciler:
                 orphan_all(status.inventory)
             enter(installation, "Pending", "Suspended", "spec.suspend is set")
             return Result.done(reason="Suspended")
+        ocm = spec.source.ocm
+        if ocm and is_resolving(ctx.cache, installation.key.sibling(ocm.component_ref.name)):
+            return Result.skipped(RESOLVING)
         if status.state is None:
             enter(installation, "Pending", "FirstSeen", "reading the source")
             await ctx.flush_status()
@@ -132,8 +117,8 @@ class InstallationReconciler:
             status.revision, status.source = revision, loaded.description
             status.processing_since = None
             enter_unfinished(installation, "Processing", reason, f"applying {status.source}")
-        async with self._passes.hold(installation.key.namespace):
-            progress = await (await self._lifecycle(installation, ctx.client)).apply(
+        async with self.lifecycles.passes.hold(installation.key.namespace):
+            progress = await (await self.lifecycles.of(installation, ctx.client)).apply(
                 tenant,
                 loaded.manifests,
                 status.inventory,
@@ -154,16 +139,14 @@ class InstallationReconciler:
             return Result.done(reason="Ready", requeue_after=soonest(requeue, reapply))
         state = "Error" if progress.state == "failed" else "Processing"
         left = enter_unfinished(installation, state, state, progress.message, progress.waiting_for)
-        self.lookout.watch(installation.key, progress)
+        self.lifecycles.lookout.watch(installation.key, progress)
         return Result.waiting(
             *ready_reason(installation.status), requeue_after=soonest(requeue, left)
         )
 
     async def _delete(self, installation: Installation, ctx: Ctx) -> Result:
         status, options = installation.status, self._options(installation, ctx.client)
-        if installation.metadata.uid in self._orphaning:
-            orphan_all(status.inventory, annotated_too=True)
-            await ctx.flush_status()
+        await self.lifecycles.honour_cascade(installation, status.inventory, ctx)
         others = [name for name in installation.metadata.finalizers if name != FINALIZER]
         if others and any(deletes(entry, options, pruning=False) for entry in status.inventory):
             message = (
@@ -175,7 +158,7 @@ class InstallationReconciler:
         enter(installation, "Deleting", "DeletionProcessing", "deleting")
         if not status.inventory:
             return Result.done(reason="DeletionProcessing")
-        progress = await (await self._lifecycle(installation, ctx.client)).delete(
+        progress = await (await self.lifecycles.of(installation, ctx.client)).delete(
             ctx.client.impersonating(self._account(installation)),
             status.inventory,
             options,
@@ -188,23 +171,12 @@ class InstallationReconciler:
         enter(installation, "Deleting", reason, progress.message, progress.waiting_for)
         if progress.state == "done":
             return Result.done(reason=reason)
-        self.lookout.watch(installation.key, progress)
+        self.lifecycles.lookout.watch(installation.key, progress)
         return Result.waiting(reason, progress.message, requeue_after=retry_interval(installation))
 
     def _account(self, installation: Installation) -> str:
         name = installation.spec.service_account_name or self._default_account
         return f"system:serviceaccount:{installation.key.namespace}:{name}"
-
-    async def _lifecycle(self, installation: Installation, own: Client) -> Lifecycle:
-        key = installation.key
-        if key not in self._lifecycles:
-            self._cluster_id = self._cluster_id or await cluster_id(own)
-            self._lifecycles[key] = Lifecycle(
-                f"{self._cluster_id}/{key}",
-                gate=lambda: self._requests.hold(key.namespace),
-                observer=own,
-            )
-        return self._lifecycles[key]
 
     def _options(self, installation: Installation, own: Client) -> Options:
         spec, namespace = installation.spec, installation.key.namespace

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from discovery_controller.api.installation import Installation, InstallationStatus
+from discovery_controller.catalogs.roots import RESOLVING
 from discovery_controller.formats.duration import format_duration
 from discovery_controller.lifecycle import DependentError, ManifestError
 from discovery_controller.runtime import (
@@ -92,7 +93,7 @@ def record_events(
     reason, message = ready_reason(status)
     if outcome.reason == "ReconcileFailed":  # The status was not stored.
         ctx.events.warning(outcome.reason, outcome.message)
-    elif outcome.reason == "Superseded":
+    elif outcome.reason in ("Superseded", RESOLVING):
         return
     elif reason in _WARNINGS:
         if (reason, message) != ready_reason(before):

@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import gc
 import hashlib
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +14,7 @@ from typing import Literal
 import click
 import structlog
 
+from discovery_controller.api import Deployer, Resource
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline
@@ -28,7 +28,7 @@ from discovery_controller.runtime import (
     configure_logging,
 )
 from discovery_controller.runtime.address import is_off
-from discovery_controller.services import Services, Settings
+from discovery_controller.services import DEFAULT_CONTROLLERS, Services, Settings
 
 _log = structlog.get_logger()
 
@@ -62,6 +62,7 @@ class Flags:
     allow_cross_namespace_refs: bool
     allow_local_paths: bool
     default_service_account: str
+    deployer_service_account: str | None
     log_level: str
     log_format: Literal["json", "console"]
 
@@ -104,7 +105,13 @@ def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
         probe_address=flags.health_probe_bind_address,
     )
     manager.provide(_services(flags, manager))
-    for entry in _chosen_reconcilers(flags.controllers):
+    chosen = _chosen_reconcilers(flags)
+    # Release 0.1.0 had neither kind, so its CRDs and roles may be all that a cluster has.
+    if flags.controllers == DEFAULT_CONTROLLERS or "resource" not in flags.controllers:
+        manager.optional(Resource)
+    if "deployer" not in (entry.name for entry in chosen):
+        manager.optional(Deployer)
+    for entry in chosen:
         try:
             setup = entry.load()
         except (ImportError, AttributeError) as error:
@@ -159,7 +166,8 @@ def _services(flags: Flags, manager: Manager) -> Services:
     return Services(Settings(**shared), repositories, pipeline)
 
 
-def _chosen_reconcilers(names: Sequence[str]) -> list[EntryPoint]:
+def _chosen_reconcilers(flags: Flags) -> list[EntryPoint]:
+    names = flags.controllers
     installed = {entry.name: entry for entry in entry_points(group=_ENTRY_POINTS)}
     unknown = [name for name in names if name not in installed and name != "all"]
     if unknown or not names:
@@ -168,4 +176,6 @@ def _chosen_reconcilers(names: Sequence[str]) -> list[EntryPoint]:
         raise click.BadParameter(
             f"{problem}: choose from {choices}, or all", param_hint="--controllers"
         )
+    if "deployer" not in names and flags.deployer_service_account is None:
+        installed.pop("deployer", None)
     return [installed[name] for name in (sorted(installed) if "all" in names else names)]

@@ -14,13 +14,12 @@ from discovery_controller.formats.duration import parse_duration
 from discovery_controller.runtime.address import is_off, parse_address
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.objects.labels import LabelSelector
+from discovery_controller.services import DEFAULT_CONTROLLERS
 
 if TYPE_CHECKING:
     from discovery_controller.cli.run.assembly import Flags
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
-
-DEFAULT_CONTROLLERS = ("repository", "component", "discovery", "refresh")
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -71,6 +70,13 @@ def _object_name(text: str) -> str:
     return text
 
 
+def _account(text: str) -> str:
+    namespace, _, name = text.partition("/")
+    if not (namespace and name):
+        raise ValueError(f"{text!r} is not NAMESPACE/NAME")
+    return f"{_namespace(namespace)}/{_object_name(name)}"
+
+
 def _size(text: str) -> int:
     found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?|)b?", text.strip().lower())
     if found is None:
@@ -113,7 +119,8 @@ Examples:
 @_flag("--context", "The kubeconfig's context. Default: its current one.", metavar="NAME")
 @_flag(
     "--controllers",
-    "Reconcilers to run, or `all`, which adds `installation` and those of other packages.",
+    "Reconcilers to run, or `all`, which adds `installation`, those of other packages and, if it "
+    "has an account, `deployer`.",
     type=_names,
     default=",".join(DEFAULT_CONTROLLERS),
     metavar="LIST",
@@ -199,6 +206,12 @@ Examples:
     type=_object_name,
     default="default",
     metavar="NAME",
+)
+@_flag(
+    "--deployer-service-account",
+    "The account that every Deployer acts as.",
+    type=_account,
+    metavar="NAMESPACE/NAME",
 )
 @_flag(
     "--log-level",

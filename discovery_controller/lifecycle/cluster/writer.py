@@ -30,7 +30,6 @@ from discovery_controller.lifecycle.manifests.dependents import JOB_TTL, Depende
 from discovery_controller.lifecycle.ownership import (
     ADOPTED_KEYS,
     NAMESPACES,
-    NO_MARKS,
     NO_UPSTREAM_MARKS,
     UPSTREAM_OWNER,
     Owner,
@@ -137,6 +136,14 @@ class ClusterWriter:
             patch = _guarded({"metadata": metadata}, live)
             return await self._endpoint(dependent).patch(dependent.identity.key, patch)
 
+    async def inherit(self, dependent: Dependent, live: Json, parent_uid: str) -> None:
+        """Mark a member of an ApplySet, and keep the garbage collector from deleting it."""
+        others = [o for o in live["metadata"].get("ownerReferences", ()) if o["uid"] != parent_uid]
+        metadata = self._owner.marks(dependent.digest) | {"ownerReferences": others or None}
+        async with self._gate():
+            patch = _guarded({"metadata": metadata}, live)
+            await self._endpoint(dependent).patch(dependent.identity.key, patch)
+
     async def check_creatable(self, dependent: Dependent) -> None:
         # The server checks the name last, so "already exists" means that the object is valid.
         with suppress(Conflict):
@@ -163,7 +170,7 @@ class ClusterWriter:
     ) -> None:
         with suppress(NotFound):
             async with self._gate():
-                patch = _guarded({"metadata": NO_MARKS}, live)
+                patch = _guarded({"metadata": self._owner.no_marks()}, live)
                 await self._client.raw(type_).patch(
                     identity.key, patch, dry_run=dry_run, metadata_only=True
                 )

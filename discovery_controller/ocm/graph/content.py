@@ -30,7 +30,8 @@ from discovery_controller.ocm.storage import layout
 InThread = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 _OF_MANIFEST = "ociArtifactDigest/v1"
-_NORMALISATIONS = ("genericBlobDigest/v1", _OF_MANIFEST)
+_OF_BLOB = "genericBlobDigest/v1"
+_NORMALISATIONS = (_OF_BLOB, _OF_MANIFEST)
 _INDEX_FILES = ("index.json", "artifact-descriptor.json")
 
 
@@ -50,6 +51,13 @@ class Content:
     fetched: Fetched
     resource: Json
     in_thread: InThread
+
+    def __str__(self) -> str:
+        return f"resource {shown(self.resource['name'])} of {self.fetched.descriptor.id}"
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.fetched.repository, self.fetched.descriptor.id.name)
 
     @property
     def _access(self) -> Json:
@@ -98,6 +106,26 @@ class Content:
         manifest = (await self._manifest())[1]
         return digest_of(self.resource) or layout.digest_of(manifest)
 
+    async def pinned(self, *, limit: int) -> Json:
+        """The resource after `resolve`, with the digest in it and in its image's address.
+
+        As upstream, this looks only at an access that names an image or a chart.
+        """
+        address = self._access.get("imageReference")
+        if not isinstance(address, str) and access_kind(self._access) != "helm":
+            return self.resource
+        digest, resource = await self.resolve(limit=limit), dict(self.resource)
+        if not digest_of(resource):
+            algorithm, _, value = digest.partition(":")
+            resource["digest"] = {
+                "hashAlgorithm": algorithm.upper().replace("SHA", "SHA-"),
+                "normalisationAlgorithm": _OF_BLOB,
+                "value": value,
+            }
+        if isinstance(address, str) and "@" not in address:
+            resource["access"] = {**self._access, "imageReference": f"{address}@{digest}"}
+        return resource
+
     async def _manifest(self) -> tuple[Artifacts, bytes]:
         if self.is_local:
             reference = str(self._access.get("localReference"))
@@ -105,9 +133,8 @@ class Content:
                 raise ContentError("its localReference is not a digest")
             artifacts = await self.catalog.artifacts_beside(self.fetched)
         else:
-            origin = Origin(self.fetched.repository, self.fetched.descriptor.id.name)
             try:
-                address = artifact_address(self._access, origin)
+                address = artifact_address(self._access, self.origin)
                 parsed = OciAddress.parse(address)
             except NoAddressError as error:
                 raise UnsupportedAccessError(str(error)) from None

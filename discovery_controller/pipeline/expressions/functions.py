@@ -22,6 +22,7 @@ from discovery_controller.ocm.descriptor.access import (
     AddressError,
     NoAddressError,
     OciAddress,
+    Origin,
     address_of,
 )
 from discovery_controller.ocm.descriptor.image import image_of
@@ -143,7 +144,7 @@ def has_image(meter: Meter, resource: dict[str, Any]) -> bool:
 
 
 def _image(meter: Meter, resource: dict[str, Any]) -> OciAddress:
-    access, scope = resource.get("access"), meter.context
+    access = resource.get("access")
     digest = resource.get("digest", _NO_DIGEST)
     if not (
         "access" in resource
@@ -152,12 +153,15 @@ def _image(meter: Meter, resource: dict[str, Any]) -> OciAddress:
         and all(isinstance(digest.get(name), str) for name in _NO_DIGEST)
     ):
         raise ValueError("takes a whole resource, as in resource.image()")
-    origin = scope.origin_of(access) if access and isinstance(scope, VisibleComponents) else None
-    return image_of(resource, origin)
+    return image_of(resource, _origin(meter, access) if access else None)
 
 
 def _address(meter: Meter, access: dict[str, Any]) -> str:
+    return address_of(access, _origin(meter, access))
+
+
+def _origin(meter: Meter, access: dict[str, Any]) -> Origin | None:
     scope = meter.context
-    return address_of(
-        access, scope.origin_of(access) if isinstance(scope, VisibleComponents) else None
-    )
+    if isinstance(scope, VisibleComponents):
+        return scope.origin_of(access)
+    return scope if isinstance(scope, Origin) else None

@@ -22,6 +22,7 @@ class Place(Enum):
     BY_COMPONENTS = auto()
     BY_RESOURCES = auto()
     EXPRESSION = auto()
+    STATUS_FIELD = auto()
 
 
 _SELECTOR = {"identity": map_of(STRING, STRING), "labels": DYN}
@@ -32,6 +33,7 @@ _VARIABLES = {
     Place.BY_COMPONENTS: _BY_COMPONENTS,
     Place.BY_RESOURCES: {**_BY_COMPONENTS, "resource": DYN},
     Place.EXPRESSION: {"components": DYN},
+    Place.STATUS_FIELD: {"resource": DYN},
 }
 
 

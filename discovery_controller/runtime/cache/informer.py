@@ -5,7 +5,7 @@ The store and its indexes change before any handler runs.
 
 import asyncio
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -14,8 +14,8 @@ import structlog
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.reflector import Reflector, Scope
 from discovery_controller.runtime.cache.store import Entry, Projection, Store
-from discovery_controller.runtime.client.endpoint import Caller, Write
-from discovery_controller.runtime.errors import ControllerError, SyncFailed
+from discovery_controller.runtime.client.endpoint import Caller, Write, collection_path
+from discovery_controller.runtime.errors import ControllerError, Forbidden, NotFound, SyncFailed
 from discovery_controller.runtime.metrics import Metrics
 from discovery_controller.runtime.objects.labels import LabelSelector
 from discovery_controller.runtime.objects.resource import (
@@ -28,6 +28,7 @@ from discovery_controller.runtime.objects.resource import (
 _log = structlog.get_logger()
 
 _RESYNC_SECONDS = 10 * 3600
+_LOOK_AGAIN_SECONDS = 60
 _DELIVERIES_BETWEEN_YIELDS = 200
 
 
@@ -52,12 +53,33 @@ class Informer:
         self._newest_version = 0
         self._waiters: dict[Key, list[asyncio.Future[None]]] = {}
 
-    async def run(self, caller: Caller) -> None:
+    async def run(self, caller: Caller, *, optional: bool = False) -> None:
+        if optional:
+            await self._until_available(caller)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Reflector(caller, self.scope, self).run())
             while True:
                 await asyncio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
                 await self._deliver_all(self._resync_deltas())
+
+    async def _until_available(self, caller: Caller) -> None:
+        """Count as synced, and empty, for as long as the kind cannot be listed."""
+        served = self.scope.resource_type
+        request = caller.request(
+            "GET", collection_path(served, self.scope.namespace), params={"limit": "1"}
+        )
+        while True:
+            try:
+                await caller.transport.send(request)
+                return
+            except (NotFound, Forbidden) as error:
+                if not self.synced.is_set():
+                    cause = "it is not installed" if error.code == 404 else "it may not be listed"
+                    _log.warning(f"serving without {served}, since {cause}")
+                    self.synced.set()
+            except ControllerError as error:
+                self.set_failure(error)
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS if self.synced.is_set() else 1)
 
     def prepare(self, document: Json) -> Entry:
         metadata = document["metadata"]
@@ -165,6 +187,7 @@ class Informers:
 
     def __init__(self, namespace: str | None, shard_selector: str | None, metrics: Metrics) -> None:
         self.shard_selector = shard_selector
+        self.optional: set[ResourceType] = set()
         self._namespace = namespace
         self._metrics = metrics
         self._by_scope: dict[Scope, Informer] = {}
@@ -181,6 +204,9 @@ class Informers:
         if scope not in self._by_scope:
             self._by_scope[scope] = Informer(scope, self._metrics)
         return self._by_scope[scope]
+
+    def runs(self, caller: Caller) -> list[Coroutine[None, None, None]]:
+        return [i.run(caller, optional=i.scope.resource_type in self.optional) for i in self]
 
     def synced(self) -> bool:
         return all(informer.synced.is_set() for informer in self)

@@ -118,6 +118,11 @@ class Manager:
         self.needs(*(Permission.on(kind, *READ_VERBS) for kind in kinds))
         return Cache(self._informers.shared(kind, projection) for kind in kinds)
 
+    def optional(self, kind: type[Object]) -> None:
+        """Start although `kind` is not installed or may not be listed, and watch it once it is."""
+        self._refuse_if_started()
+        self._informers.optional.add(kind.resource_type)
+
     def add_service(self, service: Service, *, leader_only: bool = False) -> None:
         """Run `service` once the caches have synced, and cancel it at shutdown."""
         self._refuse_if_started()
@@ -218,7 +223,7 @@ class Manager:
         fenced = dataclasses.replace(self._caller, fence=elector.fence if elector else None)
         recorder = Recorder(Endpoint(fenced, EVENT), self._name, self._metrics)
         to_the_end = [tasks.create_task(recorder.run())]
-        supporting = [tasks.create_task(informer.run(self._caller)) for informer in self._informers]
+        supporting = [tasks.create_task(run) for run in self._informers.runs(self._caller)]
         if not is_off(self._metrics_address):
             supporting.append(tasks.create_task(self._metrics.sample_loop_lag()))
         working: list[asyncio.Task[None]] = []

@@ -82,7 +82,7 @@ def verified_walk(bench: Bench) -> Iterator[Row]:
         requests = counted("requests", len(store.reads("pinned")) - before, least=_VERSIONS)
         return {**sample, "requests": requests}
 
-    contenders = {"plain": walk, "verified": partial(walk, "--verify-graph")}
+    contenders = {"plain": partial(walk), "verified": partial(walk, "--verify-graph")}
     plain, verified = bench.alternate(contenders, counts=["requests"]).values()
     against = partial(Row, peer="the plain walk")
     yield against("time", verified["seconds"], "s", theirs=plain["seconds"])

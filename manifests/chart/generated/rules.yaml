@@ -38,6 +38,7 @@ controllers:
     - resources
     verbs:
     - get
+    - list
   - apiGroups:
     - events.k8s.io
     resources:
@@ -51,6 +52,58 @@ controllers:
     - installations
     verbs:
     - list
+  deployer:
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    - namespaces
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - components
+    - resources
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - deployers
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - deployers/status
+    verbs:
+    - patch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - repositories
+    verbs:
+    - get
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+    - patch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    verbs:
+    - get
   discovery:
   - apiGroups:
     - ""
@@ -86,9 +139,15 @@ controllers:
     - delivery.ocm.software
     resources:
     - repositories
+    verbs:
+    - get
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
     - resources
     verbs:
     - get
+    - list
   - apiGroups:
     - events.k8s.io
     resources:
@@ -137,6 +196,7 @@ controllers:
     - delivery.ocm.software
     resources:
     - discoveries
+    - resources
     verbs:
     - list
   - apiGroups:
@@ -242,6 +302,63 @@ controllers:
     verbs:
     - create
     - patch
+  resource:
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - components
+    - resources
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - deployers
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - discoveries
+    verbs:
+    - list
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - repositories
+    verbs:
+    - get
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - resources/status
+    verbs:
+    - patch
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+    - patch
+  - apiGroups:
+    - lifecycle.discovery-controller.dev
+    resources:
+    - installations
+    verbs:
+    - list
 users:
   view:
   - apiGroups:
@@ -250,6 +367,7 @@ users:
     - components
     - discoveries
     - repositories
+    - resources
     verbs:
     - get
     - list
@@ -260,6 +378,7 @@ users:
     - components/status
     - discoveries/status
     - repositories/status
+    - resources/status
     verbs:
     - get
   - apiGroups:
@@ -285,6 +404,7 @@ users:
     - components
     - discoveries
     - repositories
+    - resources
     verbs:
     - create
     - delete

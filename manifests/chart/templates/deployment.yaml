@@ -52,6 +52,9 @@ spec:
             - --deny-loopback
             - {{ printf "--controllers=%s" (join "," .Values.controllers) | quote }}
             - --log-level={{ .Values.logLevel }}
+            {{- with .Values.deployerServiceAccount }}
+            - {{ printf "--deployer-service-account=%s" . | quote }}
+            {{- end }}
             {{- with .Values.watchNamespace }}
             - {{ printf "--namespace=%s" . | quote }}
             {{- end }}

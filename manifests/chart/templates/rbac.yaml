@@ -31,6 +31,12 @@ metadata:
 {{- include "discovery.grant" (dict "root" . "name" (printf "%s-cluster-id" $clusterName) "rules" (list $read)) }}
 {{- end }}
 
+{{- if has "deployer" .Values.controllers }}
+{{- $account := required "the deployer controller needs deployerServiceAccount" .Values.deployerServiceAccount | splitList "/" }}
+{{- $act := dict "apiGroups" (list "") "resources" (list "serviceaccounts") "resourceNames" (rest $account) "verbs" (list "impersonate") }}
+{{- include "discovery.grant" (dict "root" . "name" (printf "%s-as-deployer" $clusterName) "namespace" (first $account) "rules" (list $act)) }}
+{{- end }}
+
 {{- /* The namespace may be shared, so name the Lease. RBAC cannot do that for a create. */}}
 {{- $lease := first $declared.election }}
 {{- $create := merge (dict "verbs" (list "create")) $lease }}

@@ -10,4 +10,4 @@ patches:
     patch: |-
       - op: add
         path: /spec/template/spec/containers/0/args/-
-        value: --controllers=repository,component,discovery,refresh,installation
+        value: --controllers=repository,component,resource,discovery,refresh,installation

@@ -40,6 +40,7 @@ rules:
   - delivery.ocm.software
   resources:
   - discoveries
+  - resources
   verbs:
   - list
 - apiGroups:

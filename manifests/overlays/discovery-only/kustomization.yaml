@@ -1,4 +1,4 @@
-# Runs beside the Open Component Model's own controllers, which keep Repository and Component.
+# Runs beside the Open Component Model's own controllers, which keep their own kinds and CRDs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -7,7 +7,7 @@ patches:
   - path: rbac.yaml
   - target:
       kind: CustomResourceDefinition
-      name: (repositories|components)\.delivery\.ocm\.software
+      name: (repositories|components|resources|deployers)\.delivery\.ocm\.software
     patch: |-
       $patch: delete
       apiVersion: apiextensions.k8s.io/v1

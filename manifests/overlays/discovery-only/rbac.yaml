@@ -40,9 +40,15 @@ rules:
   - delivery.ocm.software
   resources:
   - repositories
+  verbs:
+  - get
+- apiGroups:
+  - delivery.ocm.software
+  resources:
   - resources
   verbs:
   - get
+  - list
 - apiGroups:
   - events.k8s.io
   resources:

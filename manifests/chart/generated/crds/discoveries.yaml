@@ -140,7 +140,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: must be a Secret or ConfigMap (apiVersion v1 or none), or a Repository, Component or Resource with apiVersion delivery.ocm.software/v1alpha1
-                    rule: 'self.kind in [''Secret'', ''ConfigMap''] ? !has(self.apiVersion) || self.apiVersion in ['''', ''v1''] : self.kind in [''Repository'', ''Component'', ''Resource''] && has(self.apiVersion) && self.apiVersion == ''delivery.ocm.software/v1alpha1'''
+                    rule: 'self.kind in [''Secret'', ''ConfigMap''] ? !has(self.apiVersion) || self.apiVersion in ['''', ''v1''] : self.kind in [''Repository'', ''Component'', ''Resource'', ''Replication''] && has(self.apiVersion) && self.apiVersion == ''delivery.ocm.software/v1alpha1'''
                   properties:
                     apiVersion:
                       description: '`v1` or none for a Secret or ConfigMap, otherwise `delivery.ocm.software/v1alpha1`.'
@@ -241,7 +241,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: must be a Secret or ConfigMap (apiVersion v1 or none), or a Repository, Component or Resource with apiVersion delivery.ocm.software/v1alpha1
-                    rule: 'self.kind in [''Secret'', ''ConfigMap''] ? !has(self.apiVersion) || self.apiVersion in ['''', ''v1''] : self.kind in [''Repository'', ''Component'', ''Resource''] && has(self.apiVersion) && self.apiVersion == ''delivery.ocm.software/v1alpha1'''
+                    rule: 'self.kind in [''Secret'', ''ConfigMap''] ? !has(self.apiVersion) || self.apiVersion in ['''', ''v1''] : self.kind in [''Repository'', ''Component'', ''Resource'', ''Replication''] && has(self.apiVersion) && self.apiVersion == ''delivery.ocm.software/v1alpha1'''
                   properties:
                     apiVersion:
                       description: '`v1` or none for a Secret or ConfigMap, otherwise `delivery.ocm.software/v1alpha1`.'

@@ -2,16 +2,13 @@
 
 import hashlib
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import partial
 
 import orjson
 
 from discovery_controller.api.installation import ConfigMapSource, Installation, OcmSource
-from discovery_controller.catalogs.opener import Catalogs
+from discovery_controller.catalogs.opener import Catalogs, registry_failure
 from discovery_controller.catalogs.roots import resolved_component
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.concurrency.lru import LruCache
@@ -22,9 +19,9 @@ from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE
 from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
 from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.graph.locate import Located, LocateError, locate
+from discovery_controller.ocm.graph.content import Content, ContentError
+from discovery_controller.ocm.graph.locate import LocateError
 from discovery_controller.runtime import ApiError, Cache, Client, ConfigMap, Key, ReconcileError
-from reconcilers.conventions import registry_failure
 
 _OVERHEAD_BYTES = 1000
 # There is room for the largest source.
@@ -41,9 +38,8 @@ class Loaded:
 class Sources:
     """Remembers parsed sources by their content, as a rollout takes many passes."""
 
-    def __init__(self, catalogs: Catalogs, tag_ttl: timedelta) -> None:
+    def __init__(self, catalogs: Catalogs) -> None:
         self._catalogs = catalogs
-        self._tag_ttl = tag_ttl
         self._parsed: LruCache[list[Manifest]] = LruCache(_REMEMBERED_BYTES)
         self._downloads = FairSemaphore(sys.maxsize, per_tenant=4)
 
@@ -90,46 +86,37 @@ class Sources:
     ) -> Loaded:
         resolved = resolved_component(cache, key.sibling(source.component_ref.name))
         catalog = await self._catalogs.open_component(own, resolved)
+        locator = await self._catalogs.locator(own, resolved, catalog, fresh=False)
         try:
-            located = await locate(
-                catalog,
-                resolved.root,
-                pin=resolved.digest.to_json() if resolved.digest else None,
-                signed=bool(resolved.component.spec.verify),
-                reference_path=source.reference_path or (),
-                resource=source.resource,
-                not_before=time.monotonic() - self._tag_ttl.total_seconds(),
-                in_thread=partial(self._catalogs.off_loop, key.namespace),
-            )
-            _refuse_unsupported(located)
-            resource = hashlib.sha256(orjson.dumps(located.resource)).hexdigest()
-            content = key.namespace, f"{located.fetched.manifest_digest} {resource}"
-            if (manifests := self._parsed.get(content)) is not None:
-                return Loaded(str(located), manifests)
-            access = located.resource["access"]
-            blob = await catalog.local_blob(located.fetched, access, limit=MAX_SOURCE_BYTES)
+            root = await locator.root(resolved.root, resolved.pin)
+            content = await locator.find(root, source.reference_path or (), source.resource)
         except LocateError as error:
             raise ManifestError(str(error)) from None
         except OcmError as error:
             raise registry_failure(_UNAVAILABLE, f"the graph of {resolved.root}", error) from error
+        _refuse_unsupported(content)
+        return await self.from_resource(key.namespace, content)
 
-        def read() -> list[Manifest]:
-            located.check(blob)
-            return read_manifests(blob)
-
-        try:
-            manifests = await self._catalogs.off_loop(key.namespace, read)
-        except (LocateError, ManifestError) as error:
-            raise ManifestError(f"{located}: {error}") from None
-        self._remember(content, manifests)
-        return Loaded(str(located), manifests)
+    async def from_resource(self, namespace: str, content: Content) -> Loaded:
+        resource = hashlib.sha256(orjson.dumps(content.resource)).hexdigest()
+        key = namespace, f"{content.fetched.manifest_digest} {resource}"
+        if (manifests := self._parsed.get(key)) is None:
+            try:
+                blob = await content.read(limit=MAX_SOURCE_BYTES)
+                manifests = await self._catalogs.off_loop(namespace, lambda: read_manifests(blob))
+            except (ContentError, ManifestError) as error:
+                raise ManifestError(f"{content}: {error}") from None
+            except OcmError as error:
+                raise registry_failure(_UNAVAILABLE, str(content), error) from error
+            self._remember(key, manifests)
+        return Loaded(str(content), manifests)
 
     def _remember(self, content: tuple[str, str], manifests: list[Manifest]) -> None:
         size = sum(len(each.encoded) + _OVERHEAD_BYTES for each in manifests)
         self._parsed.put(content, manifests, size)
 
 
-def _refuse_unsupported(located: Located) -> None:
+def _refuse_unsupported(located: Content) -> None:
     access = located.resource["access"] or {}
     access_type = str(access.get("type", "none"))
     described = f"{located.resource['type']} {access_type} {access.get('mediaType', '')}".lower()
