@@ -1,10 +1,11 @@
 """What one process shares among its reconcilers and its aggregated API."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from discovery_controller.concurrency.budget import MemoryBudget
     from discovery_controller.ocm.repository import Repositories
     from discovery_controller.pipeline import Pipeline
 
@@ -20,7 +21,15 @@ class Settings:
     allow_cross_namespace_refs: bool = False
     allow_local_paths: bool = False
     default_service_account: str = "default"
+    render_timeout: timedelta = timedelta(minutes=1)
+    allow_unsandboxed_rendering: bool = False
     deployer_service_account: str | None = None
+
+
+def _default_budget() -> "MemoryBudget":
+    from discovery_controller.memory import budget_for
+
+    return budget_for()
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +39,4 @@ class Services:
     settings: Settings
     repositories: "Repositories"
     pipeline: "Pipeline"
+    _memory: "MemoryBudget" = field(default_factory=_default_budget, repr=False)

@@ -1,12 +1,11 @@
 """What the kinds that apply objects share: an engine for each owner, and fair turns."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency import limits
 from discovery_controller.lifecycle import InventoryEntry, Lifecycle, Lookout, cluster_id
-from discovery_controller.lifecycle.cluster.reader import STORAGE_CLASSES
+from discovery_controller.lifecycle.cluster.reader import STORAGE_CLASSES, Gate
 from discovery_controller.lifecycle.inventory import orphan_all
 from discovery_controller.lifecycle.ownership import NAMESPACES
 from discovery_controller.runtime import Builder, Change, Client, Context, Key, Manager, Object
@@ -15,12 +14,11 @@ from discovery_controller.runtime import Builder, Change, Client, Context, Key, 
 class Lifecycles:
     def __init__(self) -> None:
         self.lookout = Lookout()
-        self.passes = FairSemaphore(sys.maxsize, per_tenant=4)
+        self.passes = limits.APPLY_PASSES.semaphore()
         self._orphaning: set[str] = set()
         self._cluster_id: str | None = None
         self._engines: dict[Key, Lifecycle] = {}
-        # A tenant's webhook can hold a request for 30 s. The connection pool has room for 100.
-        self._requests = FairSemaphore(64, per_tenant=8)
+        self._requests = limits.APPLY_REQUESTS.semaphore()
 
     def connect(self, manager: Manager, builder: Builder[Any]) -> None:
         manager.add_service(self.lookout.run)
@@ -31,6 +29,9 @@ class Lifecycles:
         self.lookout.forget(key)
         self._engines.pop(key, None)
 
+    def gate(self, key: Key) -> Gate:
+        return lambda: self._requests.hold(key.namespace)
+
     async def of(self, owner: Object, own: Client, *, apply_set: bool = False) -> Lifecycle:
         key = owner.key
         if key not in self._engines:
@@ -38,7 +39,7 @@ class Lifecycles:
             # No namespace has a capital letter, so the ids of two kinds are never equal.
             self._engines[key] = Lifecycle(
                 f"{self._cluster_id}/{key.namespace or owner.resource_type.kind}/{key.name}",
-                gate=lambda: self._requests.hold(key.namespace),
+                gate=self.gate(key),
                 observer=own,
                 parent=owner if apply_set else None,
             )

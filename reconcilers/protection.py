@@ -143,10 +143,10 @@ def _still_in_use(target: Object, users: list[str]) -> ReconcileError:
 
 
 def only_terminating(
-    manager: Manager, kind: type[Object], by_target: Index[ObjectT]
+    manager: Manager, kind: type[Object], by_target: Index[ObjectT], projection: Projection = _WHOLE
 ) -> Callable[[ObjectT], list[Key]]:
     """A mapper that wakes a referrer's target only if that is waiting to be released."""
-    cache = manager.cache(kind)
+    cache = manager.cache(kind, projection=projection)
 
     def waiting_targets(referrer: ObjectT) -> list[Key]:
         targets = (cache.get(kind, key) for key in _named(by_target, referrer))

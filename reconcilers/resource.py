@@ -80,7 +80,8 @@ class ResourceReconciler:
             found, additional = content.resource, None
             if spec.verification_policy == "Always":
                 try:
-                    found = await content.pinned(limit=_LARGEST_CHART)
+                    with self.catalogs.memory.account(namespace) as account:
+                        found = await account.run(lambda: content.pinned(limit=_LARGEST_CHART))
                 except OcmError as error:
                     raise registry_failure(RESOURCE_FAILED, str(content), error) from error
             if fields := spec.additional_status_fields:
@@ -94,6 +95,7 @@ class ResourceReconciler:
             version=owner.version,
         )
         status.additional = additional
+        status.observed_component_digest = str(resolved.digest) if resolved.digest else None
         return Result.done(message=f"Applied version {status.resource.version}")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from discovery_controller.api.common import LIFECYCLE_API_VERSION, Duration
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions, ValidationRule
 from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource, Status
 
@@ -30,7 +31,7 @@ class ConfigMapSource(Model):
 
 
 class OcmSource(Model):
-    """A local-blob resource in the graph of a Component."""
+    """A resource in the graph of a Component: a local blob, an OCI artifact or a Helm chart."""
 
     component_ref: LocalRef
     """The Component, in the same namespace."""
@@ -40,20 +41,141 @@ class OcmSource(Model):
     """The references that lead from the root to the component that has the resource."""
 
 
-class Source(Model):
-    """Where the manifests are: YAML or JSON, or a tar or tgz of such files."""
+class SecretSource(Model):
+    """A Secret in the same namespace, read as the Installation's service account."""
 
-    crd_rules: ClassVar = (
-        ValidationRule(
-            "[has(self.inline), has(self.configMapRef), has(self.ocm)].exists_one(set, set)",
-            "give exactly one of inline, configMapRef and ocm",
-        ),
+    name: str = Field(min_length=1, max_length=253)
+    """Name of the Secret."""
+    key: str | None = Field(default=None, min_length=1, max_length=253)
+    """The one key to read. Without it every key is read, in alphabetical order."""
+
+
+class OciSource(Model):
+    """A chart or a Flux artifact in a registry. `digest` wins over `semver`, that over `tag`."""
+
+    url: str = Field(max_length=2048, pattern=r"^(oci|https?)://[^@\s]+$")
+    """`oci://HOST/REPOSITORY`, without a tag. `http://` is for a registry without TLS."""
+    tag: str | None = Field(default=None, max_length=128)
+    """Defaults to `latest`."""
+    semver: str | None = Field(default=None, max_length=512)
+    """A range, such as `1.x`. The highest tag in it is followed."""
+    digest: str | None = Field(default=None, pattern="^sha(256:[0-9a-f]{64}|512:[0-9a-f]{128})$")
+    """The digest of the manifest."""
+    secret_ref: LocalRef | None = None
+    """A pull Secret, or one with `username` and `password`, `ca.crt` or `.ocmconfig`."""
+
+
+class HelmRepositorySource(Model):
+    """A chart in a Helm repository."""
+
+    url: str = Field(max_length=2048, pattern=r"^(oci|https?)://[^@\s]+$")
+    """Where `index.yaml` is, or an `oci://` address above the chart."""
+    chart: str = Field(min_length=1, max_length=253)
+    """Name of the chart."""
+    version: str | None = Field(default=None, max_length=512)
+    """A version, or a range whose highest version is followed. Defaults to the newest release."""
+    secret_ref: LocalRef | None = None
+    """As for an OCI source."""
+
+
+class FluxSource(Model):
+    """A source object of Flux in the same namespace, read as the service account."""
+
+    kind: Literal["GitRepository", "OCIRepository", "Bucket", "HelmChart", "ExternalArtifact"]
+    name: str = Field(min_length=1, max_length=253)
+
+
+def _exactly_one(*fields: str) -> tuple[ValidationRule]:
+    tests = ", ".join(f"has(self.{field})" for field in fields)
+    names = f"{', '.join(fields[:-1])} and {fields[-1]}"
+    return (ValidationRule(f"[{tests}].exists_one(set, set)", f"give exactly one of {names}"),)
+
+
+class Source(Model):
+    """YAML or JSON, or a tar or tgz that holds such files, a chart or a kustomization."""
+
+    crd_rules: ClassVar = _exactly_one(
+        "inline", "configMapRef", "secretRef", "ocm", "oci", "helmRepository", "fluxRef"
     )
 
     inline: str | None = Field(default=None, repr=False)
     """The manifests as text, with `---` between documents."""
     config_map_ref: ConfigMapSource | None = None
+    secret_ref: SecretSource | None = None
     ocm: OcmSource | None = None
+    oci: OciSource | None = None
+    helm_repository: HelmRepositorySource | None = None
+    flux_ref: FluxSource | None = None
+
+
+class ResourceValues(Model):
+    """An object of the same namespace that holds values."""
+
+    name: str = Field(min_length=1, max_length=253)
+    target_path: str | None = Field(default=None, min_length=1, max_length=1024)
+    """Where the content goes, such as `auth.password`. Write a dot in a key as `\\.`."""
+
+
+class KeyValues(ResourceValues):
+    """One key. It holds YAML or, with `targetPath`, one value that is taken as text."""
+
+    key: str = Field(default="values.yaml", min_length=1, max_length=253)
+
+
+class ValuesSource(Model):
+    """Values that are read as the Installation's service account."""
+
+    crd_rules: ClassVar = _exactly_one("secretRef", "configMapRef", "resourceRef")
+
+    secret_ref: KeyValues | None = None
+    config_map_ref: KeyValues | None = None
+    resource_ref: ResourceValues | None = None
+    """A Resource, whose `status.additional` is taken."""
+
+
+class Helm(Model):
+    """How a chart is rendered."""
+
+    release_name: str | None = Field(default=None, max_length=53, pattern=f"^{_SUBDOMAIN}$")
+    """Defaults to the Installation's name."""
+    values: Json | None = Field(default=None, repr=False)
+    """They override those of `valuesFrom`."""
+    values_from: list[ValuesSource] | None = Field(default=None, max_length=32)
+    """Later entries override earlier ones."""
+
+
+class PatchTarget(Model):
+    """The objects that meet all that is set. Names are regular expressions, as in kustomize."""
+
+    group: str | None = None
+    version: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    label_selector: str | None = None
+    annotation_selector: str | None = None
+
+
+class Patch(Model):
+    patch: str = Field(repr=False)
+    """A strategic merge patch or, with `target`, a JSON patch, as YAML or JSON."""
+    target: PatchTarget | None = None
+
+
+class Image(Model):
+    """Replaces parts of the address of every image that has this name."""
+
+    name: str
+    new_name: str | None = None
+    new_tag: str | None = None
+    digest: str | None = None
+
+
+class Kustomize(Model):
+    """Changes to the objects of any source, a chart's included."""
+
+    patches: list[Patch] | None = Field(default=None, max_length=100)
+    images: list[Image] | None = Field(default=None, max_length=100)
 
 
 class ManagedType(Model):
@@ -84,6 +206,12 @@ class InstallationSpec(Model):
     """What to apply, as whom, and what becomes of it. Annotations on an object override this."""
 
     source: Source
+    path: str | None = Field(default=None, max_length=1024)
+    """The folder to install, from the root of the source."""
+    helm: Helm | None = None
+    kustomize: Kustomize | None = None
+    depends_on: list[LocalRef] | None = Field(default=None, max_length=100)
+    """Installations that must be Ready first, and that are deleted only after this one."""
     allow_empty: bool = False
     """Lets a source without objects prune everything. Otherwise it is an error."""
     namespace: str | None = Field(default=None, max_length=63, pattern=f"^({_LABEL})?$")
@@ -183,9 +311,11 @@ class InstallationStatus(Status):
     waiting_for: list[str] | None = None
     """The first ten objects that are awaited or that block, each with the cause."""
     source: str | None = None
-    """What was last read, such as the component version."""
+    """What was last read, with its version and its digest."""
     revision: str | None = None
     """A hash of the spec and the source as they were last read."""
+    render: str | None = None
+    """A hash of the chart's output, which is kept in a Secret."""
     processing_since: datetime | None = None
     """When the timeout began to run."""
     release: Release | None = None

@@ -72,6 +72,8 @@ class ResourceStatus(ConfiguredStatus):
     """The component version that has the resource."""
     additional: Json | None = None
     """The values of `additionalStatusFields`, in the same shape."""
+    observed_component_digest: str | None = None
+    """The digest of the root below which the resource was found."""
 
 
 class Resource(objects.Resource[ResourceSpec, ResourceStatus], api_version=DELIVERY_API_VERSION):

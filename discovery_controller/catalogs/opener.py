@@ -9,16 +9,15 @@ from discovery_controller.api import ComponentDigest, ConfigRef, Query
 from discovery_controller.catalogs import ocm_config
 from discovery_controller.catalogs.keys import public_keys
 from discovery_controller.catalogs.roots import ResolvedComponent
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
-from discovery_controller.concurrency.threads import ThreadRunner
-from discovery_controller.ocm.config import OcmConfig, parse_config
+from discovery_controller.ocm.config import ConfigSource, OcmConfig, parse_config
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.errors import ConfigError, OcmError
 from discovery_controller.ocm.graph.locate import Locator
 from discovery_controller.ocm.repository import Fetched, OcmCatalog, RepositoryError
-from discovery_controller.ocm.repository_spec import parse_repository_spec
+from discovery_controller.ocm.repository_spec import parse_oci_spec, parse_repository_spec
 from discovery_controller.ocm.signing.digest import V4ALPHA1, descriptor_digest
 from discovery_controller.pipeline import Graph, Request
 from discovery_controller.runtime import (
@@ -50,10 +49,11 @@ class Catalogs:
     """One per process. Calls may queue behind other tenants, so make them in `ctx.waiting()`."""
 
     def __init__(self, services: Services) -> None:
+        self.memory = services._memory
         self._services = services
         self._settings = services.settings
-        self._reads = FairSemaphore(16, per_tenant=8)
-        self._threads = ThreadRunner("catalogs", 3, per_tenant=1)
+        self._reads = limits.CONFIG_READS.semaphore()
+        self._threads = limits.INPUT_THREADS.threads("catalogs")
         self._digests: LruCache[ComponentDigest] = LruCache(max_entries=_REMEMBERED_DIGESTS)
         self._digesting = SingleFlight()
 
@@ -85,6 +85,13 @@ class Catalogs:
             return self._services.repositories.open(spec, config, tenant=namespace)
         except OcmError as error:
             raise ReconcileError("GetRepositoryFailed", str(error)) from error
+
+    async def open_address(
+        self, url: str, sources: Sequence[ConfigSource], namespace: str
+    ) -> OcmCatalog:
+        """For artifacts and files at a server that holds no components. Raises OcmError too."""
+        config = await self._parse(sources, namespace)
+        return self._services.repositories.open(parse_oci_spec(url), config, tenant=namespace)
 
     async def open_component(self, client: Client, resolved: ResolvedComponent) -> OcmCatalog:
         """The Catalog of a Component's graph, with the configuration that it propagates."""
@@ -188,10 +195,13 @@ class Catalogs:
             sources = await ocm_config.read_sources(
                 client, entries, namespace, cross_namespace=settings.allow_cross_namespace_refs
             )
-            try:
-                return await self.off_loop(
-                    namespace,
-                    lambda: parse_config(sources, allow_local_paths=settings.allow_local_paths),
-                )
-            except ConfigError as error:
-                raise ocm_config.configuration_error(str(error)) from error
+            return await self._parse(sources, namespace)
+
+    async def _parse(self, sources: Sequence[ConfigSource], namespace: str) -> OcmConfig:
+        allowed = self._settings.allow_local_paths
+        try:
+            return await self.off_loop(
+                namespace, lambda: parse_config(sources, allow_local_paths=allowed)
+            )
+        except ConfigError as error:
+            raise ocm_config.configuration_error(str(error)) from error

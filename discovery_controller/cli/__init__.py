@@ -25,6 +25,7 @@ _COMMANDS = {
     "images": "graph.supply_chain",
     "sbom": "graph.supply_chain",
     "versions": "graph.supply_chain",
+    "plan": "plan.command",
     "sample": "demo.sample",
     "run": "run.command",
     "demo": "demo",

@@ -45,6 +45,11 @@ class LruCache(Generic[V]):
         while self.used > self.limit or len(self._entries) > self._max_entries:
             self.evict()
 
+    def resize(self, limit: int) -> None:
+        self.limit = limit
+        while self.used > limit:
+            self.evict()
+
     def evict(self) -> None:
         """Drop the least recently used entry."""
         self.used -= self._entries.popitem(last=False)[1][1]

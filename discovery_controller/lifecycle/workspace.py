@@ -27,6 +27,8 @@ class Workspace:
     options: Options
     warn: Callable[[str, str], None]
     note: Callable[[str, str], None]
+    waits: bool = True
+    """False in a preview, where whatever has not failed counts as ready."""
 
     def record(
         self, reason: str, headline: str, items: Iterable[str], *, warning: bool = False

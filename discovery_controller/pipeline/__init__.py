@@ -32,7 +32,6 @@ from discovery_controller.pipeline.stages import (
     Resolver,
     ReturnOnly,
     Selector,
-    Throttle,
     Writer,
 )
 
@@ -62,7 +61,6 @@ __all__ = [
     "Selector",
     "SelectorError",
     "StageError",
-    "Throttle",
     "VerificationFailedError",
     "Work",
     "WriteError",

@@ -15,6 +15,9 @@ from discovery_controller.pipeline.errors import MarshalError, PayloadTooLargeEr
 from discovery_controller.pipeline.results import Payload, PayloadLimit
 from discovery_controller.pipeline.scheduler import Work
 
+# A comma and a position.
+ITEM_OVERHEAD = 9
+
 _BYTES_PER_UNIT = 64
 _MOST_FIELDS = 1000
 # orjson reserves some 250 bytes for each entry of a list, and crashes if it cannot get them.

@@ -19,6 +19,7 @@ from discovery_controller.pipeline.expressions.bindings import (
     VisibleComponents,
     located,
     view_of,
+    views_for,
 )
 from discovery_controller.pipeline.expressions.error_location import locate_error
 from discovery_controller.pipeline.expressions.programs import Place, Programs
@@ -55,7 +56,9 @@ class CelExtractor:
             return Payload("components", (selected.document for selected in selection.components))
         if extract.expression is not None:
             program = self._compile("extract", Place.EXPRESSION, extract.expression, work)
-            return Payload("extracted", _evaluate_once(program, selection, work))
+            return Payload(
+                "extracted", _evaluate_once(program, extract.expression, selection, work)
+            )
         records = _Records(self._fields(extract, work), selection, work)
         per_resource = extract.by_resources is not None
         return Payload(
@@ -136,11 +139,13 @@ class _Records:
         return record
 
 
-def _evaluate_once(program: Program, selection: Selection, work: Work) -> Sequence[Json]:
+def _evaluate_once(
+    program: Program, source: str, selection: Selection, work: Work
+) -> Sequence[Json]:
     if not selection.components:
         return []
-    views = [_view(selected, work) for selected in selection.components]
-    scope = VisibleComponents(selection.graph, selection.components, work)
+    views = views_for(source, selection.components, work)
+    scope = VisibleComponents(selection.graph, selection.components, work, views)
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)
     except CelError as error:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, TypeVar
@@ -11,11 +11,19 @@ from typing import Self, TypeVar
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from discovery_controller.api import Counts, Query, Root, Summary, Verified
+from discovery_controller.concurrency.budget import charged, hold
+from discovery_controller.formats.sizes import KIB
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.verify import Fault, verify_graph
-from discovery_controller.pipeline.encode import EncodedItems, EncodedResult, Measured, measure
+from discovery_controller.pipeline.encode import (
+    ITEM_OVERHEAD,
+    EncodedItems,
+    EncodedResult,
+    Measured,
+    measure,
+)
 from discovery_controller.pipeline.errors import (
     ExtractError,
     ResolutionError,
@@ -32,7 +40,6 @@ from discovery_controller.pipeline.stages import (
     Request,
     Resolver,
     Selector,
-    Throttle,
     Writer,
 )
 from discovery_controller.runtime.errors import drop_tracebacks
@@ -42,6 +49,7 @@ _log = logging.getLogger(__name__)
 
 _PREFIX = "discovery_controller_pipeline"
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_SMALL_RESULT = 256 * KIB
 _FAULTS_NAMED = 3
 _FAULTS_RECHECKED = 16
 _STAGES = ("compile", "resolve", "select", "extract", "write")
@@ -97,16 +105,14 @@ class Pipeline:
         """A copy that also writes there, after any writer that was plugged in."""
         return replace(self, writer=MultiWriter(self.writer, writer))
 
-    async def run(
-        self, request: Request, *, checked: bool = False, throttle: Throttle | None = None
-    ) -> Outcome:
+    async def run(self, request: Request, *, checked: bool = False) -> Outcome:
         """Answer the query, or raise the `StageError` of the first stage that fails.
 
         Pass `checked` if you have called `check` already.
         """
         if not checked:
             await self.check(request.query, tenant=request.tenant)
-        return await self.run_on(await self.resolve(request), request, throttle=throttle)
+        return await self.run_on(await self.resolve(request), request)
 
     async def check(self, query: Query, *, tenant: str = "") -> None:
         """Compile the query's expressions. Nothing is fetched."""
@@ -148,17 +154,11 @@ class Pipeline:
 
         return await self._workers.run(request.tenant, verify)
 
-    async def run_on(
-        self, graph: Graph, request: Request, *, throttle: Throttle | None = None
-    ) -> Outcome:
+    async def run_on(self, graph: Graph, request: Request) -> Outcome:
         """Run the other three stages on a graph that `resolve` gave."""
         evaluate = partial(self._evaluate, graph, request, self.writer.limit)
         try:
             outcome = await self._workers.run(request.tenant, evaluate)
-            if throttle is not None and not await throttle.try_acquire(request, outcome):
-                del outcome
-                await throttle.acquire(request)
-                outcome = await self._workers.run(request.tenant, evaluate)
             with self._measured("write"), _failing_as(WriteError, "write"):
                 await self.writer.write(request, outcome)
         except StageError as error:
@@ -175,7 +175,16 @@ class Pipeline:
 
         def evaluate(work: Work) -> EncodedResult:
             items = EncodedItems()
-            outcome = self._evaluate(graph, request, limit, work, items.append)
+            with ExitStack() as room:
+
+                def keep(item: bytes) -> None:
+                    # Its size is not known ahead, so a result that is not small gets room for any.
+                    if items.memory <= _SMALL_RESULT < items.memory + len(item) + ITEM_OVERHEAD:
+                        room.enter_context(charged(limit.max_bytes * 5 // 4))
+                    items.append(item)
+
+                outcome = self._evaluate(graph, request, limit, work, keep)
+            hold(items, items.memory)
             return EncodedResult(items, outcome.payload_hash, outcome.graph_hash, outcome.summary)
 
         return await self._workers.run(request.tenant, evaluate)

@@ -8,6 +8,7 @@ threads and the half-built results however many queries wait, and is why stages 
 """
 
 import asyncio
+import contextvars
 import math
 import sys
 import threading
@@ -19,6 +20,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from discovery_controller.cel import DEFAULT_BUDGET, Budget
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 from discovery_controller.concurrency.threads import DaemonThreads
 
@@ -74,10 +76,10 @@ class Scheduler:
         self._budget = budget
         self._levels = (
             # The first bound is low because a new job waits until those ahead of it reach it.
-            _Level(25_000, FairSemaphore(3, per_tenant=2)),
-            _Level(500_000, FairSemaphore(16, per_tenant=2)),
-            _Level(10_000_000, FairSemaphore(16, per_tenant=2)),
-            _Level(math.inf, FairSemaphore(16, per_tenant=2)),
+            _Level(25_000, limits.NEW_QUERIES.semaphore()),
+            _Level(500_000, limits.COSTLY_QUERIES.semaphore()),
+            _Level(10_000_000, limits.COSTLY_QUERIES.semaphore()),
+            _Level(math.inf, limits.COSTLY_QUERIES.semaphore()),
         )
         self._threads = DaemonThreads("query")
         self._turn = FairSemaphore(1)
@@ -126,6 +128,8 @@ class _Job(Generic[T]):
     def __init__(self, function: Callable[[Work], T], budget: int, threads: DaemonThreads) -> None:
         self.units = 0.0
         self.result: Future[T] = Future()
+        # The job's memory account is in the context.
+        self._context = contextvars.copy_context()
         self._function = function
         self._budget = budget
         self._threads = threads
@@ -158,7 +162,8 @@ class _Job(Generic[T]):
 
     def _main(self) -> None:
         try:
-            self.result.set_result(self._function(Work(self._budget, self._checkpoint)))
+            work = Work(self._budget, self._checkpoint)
+            self.result.set_result(self._context.run(self._function, work))
         except _Stopped:
             return
         except BaseException as error:

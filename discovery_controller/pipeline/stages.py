@@ -72,16 +72,6 @@ class Writer(Protocol):
         """Deliver the result, or raise a `StageError`."""
 
 
-class Throttle(Protocol):
-    """Limits how many results are in memory while they wait to be stored."""
-
-    async def try_acquire(self, request: Request, outcome: Outcome) -> bool:
-        """Whether the result may be written now. If not, the pipeline drops it."""
-
-    async def acquire(self, request: Request) -> None:
-        """Wait until there is room. The pipeline then computes the dropped result again."""
-
-
 @dataclass(frozen=True, slots=True)
 class ReturnOnly:
     """Writes nowhere, for callers that take the outcome from `Pipeline.run`."""

@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, Gauge
 from discovery_controller.api import Query
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import ResolvedComponent
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency import limits
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.repository import OcmCatalog
 from discovery_controller.pipeline import Graph, PayloadLimit, PublicKey, Request
@@ -27,7 +27,6 @@ from discovery_controller.serving.results import Results
 
 _KEPT_BYTES = 128 * MIB
 _KEPT_SECONDS = 300.0
-_EVALUATIONS = 16
 _LIMIT = PayloadLimit(MAX_REPLY_BYTES)
 
 
@@ -64,8 +63,8 @@ class Answers:
         self._ttl = services.settings.resolver_cache_ttl.total_seconds()
         self._catalogs = catalogs
         self._results = Results(_KEPT_BYTES, _KEPT_SECONDS)
-        # A tenant builds one result at a time, which bounds its memory and merges equal calls.
-        self._evaluations = FairSemaphore(_EVALUATIONS, per_tenant=1)
+        catalogs.memory.add_cache(self._results, _KEPT_BYTES)
+        self._evaluations = limits.EVALUATIONS.semaphore()
         Gauge(
             "discovery_controller_aggregated_results_bytes",
             "Memory of the results that are kept for paging.",

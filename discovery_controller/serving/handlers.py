@@ -4,8 +4,9 @@ Objects are read live and not from a cache: a call that follows `kubectl wait` t
 wait saw, on a standby or in another shard too.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from prometheus_client import CollectorRegistry
 
@@ -13,6 +14,7 @@ from discovery_controller.api import Component, Discovery, Query, Repository
 from discovery_controller.catalogs.ocm_config import propagated
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import pinned_root
+from discovery_controller.concurrency.budget import hold
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.pipeline import StageError
 from discovery_controller.runtime import InvalidObject, Json, ReconcileError
@@ -63,11 +65,17 @@ class Handlers:
 
     async def graph(self, call: Call) -> Stream:
         with _failures_as_status():
-            graph = await self._answers.graph(await self._about_component(call, Query()))
-        encoded = await self._catalogs.off_loop(
-            call.key.namespace, lambda: bodies.encode_graph(graph)
-        )
-        return bodies.json_stream(encoded)
+            question = await self._about_component(call, Query())
+
+            async def listing() -> Stream:
+                graph = await self._answers.graph(question)
+                encoded = await self._catalogs.off_loop(
+                    question.tenant, lambda: bodies.encode_graph(graph)
+                )
+                hold(encoded, len(encoded))
+                return bodies.json_stream(encoded)
+
+            return await self._within_budget(question.tenant, listing)
 
     async def versions(self, call: Call) -> Json:
         """The Component need not be Ready, since users call this to see why no version fits."""
@@ -78,7 +86,8 @@ class Handlers:
             catalog = await self._catalogs.open(
                 call.client, repository.spec.repository_spec, propagated(status), call.key.namespace
             )
-            versions = await catalog.versions(spec.component)
+            with self._catalogs.memory.account(call.key.namespace) as account:
+                versions = await account.run(lambda: catalog.versions(spec.component))
         pinned = status.component
         return {
             "apiVersion": bodies.API_VERSION,
@@ -95,8 +104,20 @@ class Handlers:
         return Question(resolved=resolved, catalog=catalog, query=query, keys=keys)
 
     async def _page(self, question: Question, limit: int, token: Token | None) -> Stream:
-        result = await self._answers.result(question, token)
-        return bodies.page(result, token.start if token else 0, limit)
+        async def page() -> Stream:
+            result = await self._answers.result(question, token)
+            hold(result.items, result.items.memory)
+            return bodies.page(result, token.start if token else 0, limit)
+
+        return await self._within_budget(question.tenant, page)
+
+    async def _within_budget(self, tenant: str, reply: Callable[[], Awaitable[Stream]]) -> Stream:
+        """The memory counts until the reply has been sent, or its reader has gone."""
+        with ExitStack() as failing:
+            account = failing.enter_context(self._catalogs.memory.account(tenant))
+            stream = await account.run(reply)
+            weakref.finalize(stream.chunks, failing.pop_all().close)
+        return stream
 
 
 def _paging(call: Call) -> tuple[int, Token | None]:

@@ -32,7 +32,11 @@ class Results:
         items = weakref.ref(result.items)
         asyncio.get_running_loop().call_later(self._max_age_seconds, self._end, tenant, key, items)
         self._tenants[tenant].put(key, result, result.items.memory + _OVERHEAD_BYTES)
-        while self.used > self._max_bytes:
+        self.resize(self._max_bytes)
+
+    def resize(self, limit: int) -> None:
+        self._max_bytes = limit
+        while self.used > limit:
             max(self._tenants.values(), key=lambda own: own.used).evict()
 
     def drop(self, tenant: str, key: Hashable) -> None:

@@ -18,6 +18,7 @@ _PACKAGES = {
     "kubectl": f"kubernetes-client={_KUBERNETES}",
     "crane": "crane",
     "helm": "kubernetes-helm",
+    "kustomize": "kustomize",
 }
 # These work only within one minor version of the API server, so a stray copy on PATH (cloud
 # SDKs ship a dispatcher named kubectl) must not be paired with an API server from elsewhere.
@@ -25,7 +26,7 @@ _TIED_TO_API_SERVER = frozenset({"kubectl", "kube-controller-manager"})
 
 
 def find_program(name: str) -> Path:
-    """The path of etcd, kube-apiserver, kube-controller-manager, kubectl, crane or helm.
+    """The path of a control plane's program, or of kubectl, crane, helm or kustomize.
 
     Looks in `KUBEBUILDER_ASSETS`, then on PATH, and otherwise installs the conda-forge package
     into the user's cache. Any number of processes may call this at once.
@@ -40,6 +41,12 @@ def find_programs(names: Sequence[str]) -> list[Path]:
     provided = {name: _provided(name) for name in names}
     _install({_PACKAGES[name] for name in names if provided[name] is None})
     return [provided[name] or _prefix(_PACKAGES[name]) / "bin" / name for name in names]
+
+
+def path_with(*names: str) -> dict[str, str]:
+    """The environment variable that lets a child process find these programs."""
+    folders = [str(program.parent) for program in find_programs(names)]
+    return {"PATH": os.pathsep.join([*folders, os.environ.get("PATH", "")])}
 
 
 def _provided(name: str) -> Path | None:

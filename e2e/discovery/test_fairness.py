@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from discovery_controller.pipeline.backlog import PLACES_PER_TENANT, SMALL_BYTES
 from discovery_controller.testing import eventually
 from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcomes
 from e2e.harness.cluster import SYSTEM_NAMESPACE
@@ -137,7 +136,7 @@ def test_a_long_retry_after_is_waited_out_in_the_queue(tenant, store, controller
 
 def test_more_large_results_than_may_wait_in_memory_are_all_stored(tenant, store, controller):
     store.add(wide_lib())
-    count = 2 * PLACES_PER_TENANT + 1
+    count = 20
     # These are refused after they have taken a place, which must come free as well.
     escapes = "[{'text': lists.range(30000).map(n, '<<<<<<<<<<').join()}]"
     refused = [tenant.discovery(f"r{n}", extract={"expression": escapes}) for n in range(count)]
@@ -148,4 +147,4 @@ def test_more_large_results_than_may_wait_in_memory_are_all_stored(tenant, store
     for discovery in whole:
         stored = tenant.settled(discovery)["status"]["components"]
         assert len(stored[1]["component"]["resources"]) == 500
-        assert len(json.dumps(stored, separators=(",", ":"))) > SMALL_BYTES
+        assert len(json.dumps(stored, separators=(",", ":"))) > 50_000

@@ -30,8 +30,13 @@ def source(*objects):
     return make("v1", "ConfigMap", "source", data={"all.yaml": as_text(objects)})
 
 
-def release(site, registry, version, blob, *, hashed=None, type="directoryTree", forged=False):
-    resource = {"name": "manifests", "version": version, "type": type, "relation": "local"}
+def release(site, registry, version, blob, *, hashed=None, forged=False):
+    resource = {
+        "name": "manifests",
+        "version": version,
+        "type": "directoryTree",
+        "relation": "local",
+    }
     resource["access"] = {
         "type": "localBlob",
         "localReference": f"sha256:{hashlib.sha256(blob).hexdigest()}",
@@ -110,7 +115,6 @@ def test_a_new_component_version_is_rolled_out_and_the_component_is_protected(si
     [
         ({"hashed": b"other"}, "digest mismatch: the descriptor says"),
         ({"forged": True}, "is not what the reference to it pins"),
-        ({"type": "helmChart"}, "Helm charts are not supported"),
     ],
 )
 def test_a_resource_that_cannot_be_trusted_or_used_is_refused(site, registry, fault, cause):

@@ -57,11 +57,11 @@ spec:
             type: object
             properties:
               source:
-                description: 'Where the manifests are: YAML or JSON, or a tar or tgz of such files.'
+                description: YAML or JSON, or a tar or tgz that holds such files, a chart or a kustomization.
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of inline, configMapRef and ocm
-                  rule: '[has(self.inline), has(self.configMapRef), has(self.ocm)].exists_one(set, set)'
+                - message: give exactly one of inline, configMapRef, secretRef, ocm, oci, helmRepository and fluxRef
+                  rule: '[has(self.inline), has(self.configMapRef), has(self.secretRef), has(self.ocm), has(self.oci), has(self.helmRepository), has(self.fluxRef)].exists_one(set, set)'
                 properties:
                   inline:
                     description: The manifests as text, with `---` between documents.
@@ -82,8 +82,24 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                  secretRef:
+                    description: A Secret in the same namespace, read as the Installation's service account.
+                    required:
+                    - name
+                    type: object
+                    properties:
+                      name:
+                        description: Name of the Secret.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      key:
+                        description: The one key to read. Without it every key is read, in alphabetical order.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
                   ocm:
-                    description: A local-blob resource in the graph of a Component.
+                    description: 'A resource in the graph of a Component: a local blob, an OCI artifact or a Helm chart.'
                     required:
                     - componentRef
                     - resource
@@ -120,6 +136,236 @@ spec:
                             rule: '''name'' in self'
                           additionalProperties:
                             type: string
+                  oci:
+                    description: A chart or a Flux artifact in a registry. `digest` wins over `semver`, that over `tag`.
+                    required:
+                    - url
+                    type: object
+                    properties:
+                      url:
+                        description: '`oci://HOST/REPOSITORY`, without a tag. `http://` is for a registry without TLS.'
+                        maxLength: 2048
+                        pattern: ^(oci|https?)://[^@\s]+$
+                        type: string
+                      tag:
+                        description: Defaults to `latest`.
+                        maxLength: 128
+                        type: string
+                      semver:
+                        description: A range, such as `1.x`. The highest tag in it is followed.
+                        maxLength: 512
+                        type: string
+                      digest:
+                        description: The digest of the manifest.
+                        pattern: ^sha(256:[0-9a-f]{64}|512:[0-9a-f]{128})$
+                        type: string
+                      secretRef:
+                        description: A pull Secret, or one with `username` and `password`, `ca.crt` or `.ocmconfig`.
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          name:
+                            description: Name of the object.
+                            minLength: 1
+                            type: string
+                  helmRepository:
+                    description: A chart in a Helm repository.
+                    required:
+                    - url
+                    - chart
+                    type: object
+                    properties:
+                      url:
+                        description: Where `index.yaml` is, or an `oci://` address above the chart.
+                        maxLength: 2048
+                        pattern: ^(oci|https?)://[^@\s]+$
+                        type: string
+                      chart:
+                        description: Name of the chart.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      version:
+                        description: A version, or a range whose highest version is followed. Defaults to the newest release.
+                        maxLength: 512
+                        type: string
+                      secretRef:
+                        description: As for an OCI source.
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          name:
+                            description: Name of the object.
+                            minLength: 1
+                            type: string
+                  fluxRef:
+                    description: A source object of Flux in the same namespace, read as the service account.
+                    required:
+                    - kind
+                    - name
+                    type: object
+                    properties:
+                      kind:
+                        enum:
+                        - GitRepository
+                        - OCIRepository
+                        - Bucket
+                        - HelmChart
+                        - ExternalArtifact
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+              path:
+                description: The folder to install, from the root of the source.
+                maxLength: 1024
+                type: string
+              helm:
+                description: How a chart is rendered.
+                type: object
+                properties:
+                  releaseName:
+                    description: Defaults to the Installation's name.
+                    maxLength: 53
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  values:
+                    description: They override those of `valuesFrom`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: Later entries override earlier ones.
+                    maxItems: 32
+                    type: array
+                    items:
+                      description: Values that are read as the Installation's service account.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of secretRef, configMapRef and resourceRef
+                        rule: '[has(self.secretRef), has(self.configMapRef), has(self.resourceRef)].exists_one(set, set)'
+                      properties:
+                        secretRef:
+                          description: One key. It holds YAML or, with `targetPath`, one value that is taken as text.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            targetPath:
+                              description: Where the content goes, such as `auth.password`. Write a dot in a key as `\.`.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            key:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              default: values.yaml
+                        configMapRef:
+                          description: One key. It holds YAML or, with `targetPath`, one value that is taken as text.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            targetPath:
+                              description: Where the content goes, such as `auth.password`. Write a dot in a key as `\.`.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            key:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              default: values.yaml
+                        resourceRef:
+                          description: A Resource, whose `status.additional` is taken.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            targetPath:
+                              description: Where the content goes, such as `auth.password`. Write a dot in a key as `\.`.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+              kustomize:
+                description: Changes to the objects of any source, a chart's included.
+                type: object
+                properties:
+                  patches:
+                    maxItems: 100
+                    type: array
+                    items:
+                      required:
+                      - patch
+                      type: object
+                      properties:
+                        patch:
+                          description: A strategic merge patch or, with `target`, a JSON patch, as YAML or JSON.
+                          type: string
+                        target:
+                          description: The objects that meet all that is set. Names are regular expressions, as in kustomize.
+                          type: object
+                          properties:
+                            group:
+                              type: string
+                            version:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            labelSelector:
+                              type: string
+                            annotationSelector:
+                              type: string
+                  images:
+                    maxItems: 100
+                    type: array
+                    items:
+                      description: Replaces parts of the address of every image that has this name.
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        newName:
+                          type: string
+                        newTag:
+                          type: string
+                        digest:
+                          type: string
+              dependsOn:
+                description: Installations that must be Ready first, and that are deleted only after this one.
+                maxItems: 100
+                type: array
+                items:
+                  description: Names an object in the same namespace.
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: Name of the object.
+                      minLength: 1
+                      type: string
               allowEmpty:
                 description: Lets a source without objects prune everything. Otherwise it is an error.
                 type: boolean
@@ -312,10 +558,13 @@ spec:
                 items:
                   type: string
               source:
-                description: What was last read, such as the component version.
+                description: What was last read, with its version and its digest.
                 type: string
               revision:
                 description: A hash of the spec and the source as they were last read.
+                type: string
+              render:
+                description: A hash of the chart's output, which is kept in a Secret.
                 type: string
               processingSince:
                 description: When the timeout began to run.

@@ -314,4 +314,7 @@ spec:
                 description: The values of `additionalStatusFields`, in the same shape.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              observedComponentDigest:
+                description: The digest of the root below which the resource was found.
+                type: string
             default: {}

@@ -47,7 +47,8 @@ class ComponentReconciler:
         key = component.key.sibling(component.spec.repository_ref.name)
         repository = _ready_repository(ctx.cache, key)
         async with ctx.waiting(cancel_on_change=True):
-            return await self._follow(component, repository, ctx)
+            with self.catalogs.memory.account(key.namespace) as account:
+                return await account.run(lambda: self._follow(component, repository, ctx))
 
     async def _follow(
         self, component: Component, repository: Repository, ctx: Context[ComponentStatus]

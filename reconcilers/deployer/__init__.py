@@ -4,6 +4,7 @@ from discovery_controller.api import Component, Deployer, Resource
 from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.resources import RESOURCE_FAILED
+from discovery_controller.rendering.sandbox import Sandbox
 from discovery_controller.runtime import (
     ConfigurationError,
     Controller,
@@ -31,7 +32,7 @@ def setup(manager: Manager) -> None:
     if manager.namespace is not None:
         raise ConfigurationError("Deployers are cluster-scoped, so they cannot have --namespace")
     account = "system:serviceaccount:" + settings.deployer_service_account.replace("/", ":")
-    reconciler = DeployerReconciler(catalogs, Sources(catalogs), account)
+    reconciler = DeployerReconciler(catalogs, Sources(catalogs, Sandbox()), account)
     manager.needs(*INHERITANCE_PERMISSIONS)
     builder = (
         Controller.for_(Deployer, when=generation_changed)

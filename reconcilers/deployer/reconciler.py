@@ -70,8 +70,10 @@ class DeployerReconciler:
             raise ReconcileError(UNAVAILABLE, f"Resource {key} is absent or not ready")
         if is_resolving(ctx.cache, key.sibling(resource.spec.component_ref.name)):
             return Result.skipped(RESOLVING, requeue_after=_DRIFT_CHECK)
+        account = self.catalogs.memory.account(key.namespace)
+        ctx.defer(account.close)
         async with ctx.waiting(cancel_on_change=True):
-            manifests = await self._load(deployer, resource, ctx)
+            manifests = await account.run(lambda: self._load(deployer, resource, ctx))
         if manifests is None:
             message = f"Resource {key} has yet to follow its Component"
             return Result.waiting(LAGGING, message, requeue_after=_DRIFT_CHECK)

@@ -11,7 +11,6 @@ from discovery_controller.catalogs.ocm_config import INHERITANCE_PERMISSIONS
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import what_readers_see
 from discovery_controller.cel.parser import load_grammar
-from discovery_controller.pipeline.backlog import Backlog
 from discovery_controller.runtime import Controller, Manager, changed, generation_changed
 from discovery_controller.services import Services
 from reconcilers.conventions import BACKOFF, COMMON_REASONS, record_events, report_ready_or_stalled
@@ -31,9 +30,7 @@ def setup(manager: Manager) -> None:
     refreshes = Refreshes.of(manager)
     refreshes.served = True
     freshness = Freshness(services.settings.resolver_cache_ttl)
-    reconciler = DiscoveryReconciler(
-        Catalogs.of(manager), services.pipeline, freshness, refreshes, Backlog()
-    )
+    reconciler = DiscoveryReconciler(Catalogs.of(manager), services.pipeline, freshness, refreshes)
     manager.needs(*INHERITANCE_PERMISSIONS)
     manager.add(
         Controller.for_(CachedDiscovery, when=generation_changed, projection=WITHOUT_PAYLOAD)
@@ -46,7 +43,7 @@ def setup(manager: Manager) -> None:
         .triggered_by(refreshes.wake_discovery)
         .on_outcome(record_events)
         .on_outcome(refreshes.answer)
-        .on_gone(freshness.forget)
+        .on_gone(reconciler.forget)
         .reasons(*COMMON_REASONS, *REASONS)
         .build(
             reconciler.reconcile,

@@ -3,6 +3,7 @@
 import orjson
 
 from discovery_controller.api.cached import PAYLOAD_FIELDS, CachedDiscoveryStatus, StoredPayload
+from discovery_controller.concurrency.budget import charge
 from discovery_controller.pipeline import Outcome, PayloadLimit, PayloadTooLargeError, Request
 from discovery_controller.runtime import Context, Key
 
@@ -10,6 +11,8 @@ MAX_PAYLOAD_BYTES = 2**20
 # The API server stores each of these characters as a six-byte escape, and etcd refuses 1.5 MiB.
 _ESCAPED = (b"<", b">", b"&")
 _MAX_STORED_BYTES = 1_400_000
+# Until it is stored, a result is in memory as objects, as text, and in the request.
+_COPIES = 6
 _RESULT_PATH = (
     "/apis/subresources.discovery-controller.dev/v1alpha1/namespaces/{}/discoveries/{}/result"
 )
@@ -33,6 +36,7 @@ class StatusPayloadWriter:
         ctx = self._ctx
         if self.is_stored(outcome):
             return
+        charge(_COPIES * outcome.size)
         encoded = orjson.dumps(outcome.items)
         stored_size = len(encoded) + 5 * sum(map(encoded.count, _ESCAPED))
         if stored_size > _MAX_STORED_BYTES:

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import timedelta
 
 from discovery_controller.api.cached import CachedDiscovery, CachedDiscoveryStatus
 from discovery_controller.catalogs.freshness import Freshness
@@ -14,10 +15,20 @@ from discovery_controller.catalogs.roots import (
     is_resolving,
     resolved_component,
 )
-from discovery_controller.pipeline import Outcome, Pipeline, PublicKey, StageError
-from discovery_controller.pipeline.backlog import Backlog
+from discovery_controller.concurrency.budget import Account
+from discovery_controller.memory import EXCEEDED
+from discovery_controller.pipeline import (
+    ComponentId,
+    Outcome,
+    Pipeline,
+    PublicKey,
+    Request,
+    ResolutionError,
+    StageError,
+)
 from discovery_controller.pipeline.pipeline import signatures_of
-from discovery_controller.runtime import Context, ReconcileError, Result, TerminalError
+from discovery_controller.runtime import Context, Key, ReconcileError, Result, TerminalError
+from reconcilers.conventions import report_ready
 from reconcilers.discovery.payload import StatusPayloadWriter
 from reconcilers.discovery.refreshes import Refreshes
 
@@ -30,6 +41,14 @@ REASONS = (
     "ExtractFailed",
     "MarshalFailed",
     "PayloadTooLarge",
+    EXCEEDED,
+)
+
+_SLOW = timedelta(seconds=2)
+_BEFORE_THE_WALK = ("ResourceIsNotAvailable", "GetConfigurationFailed", "GetRepositoryFailed")
+_STARTS_OVER = (
+    "; what the last attempt had fetched was dropped for lack of memory, so this one started over: "
+    "raise --memory-limit if that goes on"
 )
 
 
@@ -39,7 +58,12 @@ class DiscoveryReconciler:
     pipeline: Pipeline
     freshness: Freshness
     refreshes: Refreshes
-    backlog: Backlog
+    failed_on: dict[Key, ComponentId] = field(default_factory=dict)
+    """The root that each Discovery's last failure was about."""
+
+    def forget(self, key: Key) -> None:
+        self.freshness.forget(key)
+        self.failed_on.pop(key, None)
 
     async def reconcile(
         self, discovery: CachedDiscovery, ctx: Context[CachedDiscoveryStatus]
@@ -80,14 +104,51 @@ class DiscoveryReconciler:
             )
 
             # Resolve, select, extract, and write the payload into the status.
-            writer = StatusPayloadWriter(key, ctx)
-            ctx.defer(lambda: self.backlog.release(*key))
-            outcome = await self.pipeline.writing_to(writer).run(
-                request, checked=not may_skip, throttle=self.backlog.throttle(writer.is_stored)
-            )
+            pipeline = self.pipeline.writing_to(StatusPayloadWriter(key, ctx))
+            account = self.catalogs.memory.account(key.namespace)
+            ctx.defer(account.close)
+            async with self._saying_if_slow(discovery, resolved, account, ctx):
+                outcome = await _run(pipeline, request, account, checked=not may_skip)
         _describe(status, outcome, resolved)
-        self.freshness.forget(key)
+        self.forget(key)
         return Result.done(message=outcome.message)
+
+    def _saying_if_slow(
+        self,
+        discovery: CachedDiscovery,
+        resolved: ResolvedComponent,
+        account: Account,
+        ctx: Context[CachedDiscoveryStatus],
+    ) -> AbstractAsyncContextManager[None]:
+        """A retry of the same work keeps its reason, and a Ready Discovery stays Ready."""
+        ready, generation = discovery.status.condition("Ready"), discovery.metadata.generation
+        same_root = self.failed_on.get(discovery.key, resolved.root) == resolved.root
+        self.failed_on[discovery.key] = resolved.root
+        if ready is not None:
+            is_retry = same_root and ready.observed_generation == generation
+            if ready.status == "True" or (is_retry and ready.reason not in _BEFORE_THE_WALK):
+                return nullcontext()
+
+        def say() -> None:
+            doing = "waiting for memory to read" if account.is_waiting else "reading"
+            message = f"{doing} the graph below {resolved.root}"
+            report_ready(ctx.status, generation, Result.waiting("Progressing", message))
+
+        return ctx.if_slow(_SLOW, say)
+
+
+async def _run(pipeline: Pipeline, request: Request, account: Account, *, checked: bool) -> Outcome:
+    """A failed walk leaves its descriptors for the retry, since the cache may be too small."""
+    progress = request.tenant, request.root, request.catalog.fingerprint
+    try:
+        outcome = await account.run(lambda: pipeline.run(request, checked=checked))
+    except ResolutionError as error:
+        if account.lost_what_was_kept(progress):
+            error.message += _STARTS_OVER
+        account.keep_for(progress)
+        raise
+    account.drop_kept(progress)
+    return outcome
 
 
 def _describes_digest(discovery: CachedDiscovery, resolved: ResolvedComponent) -> bool:

@@ -4,12 +4,14 @@ from datetime import timedelta
 from functools import partial
 from operator import countOf
 
+import structlog
 from prometheus_client import Gauge
 
-from discovery_controller.api import Component
+from discovery_controller.api import Component, Helm, Resource, ValuesSource
 from discovery_controller.api.installation import Installation
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import what_readers_see
+from discovery_controller.rendering.sandbox import Sandbox
 from discovery_controller.runtime import (
     Backoff,
     ConfigMap,
@@ -26,9 +28,10 @@ from discovery_controller.runtime import (
 )
 from discovery_controller.services import Services
 from discovery_controller.sources.loader import Sources
+from reconcilers.installation.dependencies import DEPENDENTS, is_ready
 from reconcilers.installation.reconciler import FINALIZER, InstallationReconciler, requests_of
 from reconcilers.installation.states import REASONS, STATES, enter_failed, record_events
-from reconcilers.protection import protect_components
+from reconcilers.protection import only_terminating, protect_components
 
 _SERVICE_ACCOUNTS = ResourceType("", "v1", "ServiceAccount", "serviceaccounts")
 _BACKOFF = Backoff(base=timedelta(milliseconds=250), cap=timedelta(minutes=10), per_namespace=True)
@@ -45,9 +48,25 @@ _NAMES_ONLY = Projection(transform=_bare, metadata_only=True)
 _SMALL_PAGES = Projection(page_size=20)
 
 
-def _config_map_of(installation: Installation) -> list[Key]:
-    ref = installation.spec.source.config_map_ref
-    return [installation.key.sibling(ref.name)] if ref else []
+def _values_from(installation: Installation) -> list[ValuesSource]:
+    return (installation.spec.helm or Helm()).values_from or []
+
+
+def _config_maps_of(installation: Installation) -> list[Key]:
+    refs = (
+        installation.spec.source.config_map_ref,
+        *(v.config_map_ref for v in _values_from(installation)),
+    )
+    return [installation.key.sibling(ref.name) for ref in refs if ref]
+
+
+def _resources_of(installation: Installation) -> list[Key]:
+    refs = (each.resource_ref for each in _values_from(installation))
+    return [installation.key.sibling(ref.name) for ref in refs if ref]
+
+
+def _as_dependency(installation: Installation) -> object:
+    return is_ready(installation), installation.spec.depends_on
 
 
 def _component_of(installation: Installation) -> list[Key]:
@@ -60,11 +79,18 @@ def _finalizers_in_the_way(installation: Installation) -> object:
 
 
 def setup(manager: Manager) -> None:
-    settings = manager.require(Services).settings
+    settings, catalogs = manager.require(Services).settings, Catalogs.of(manager)
+    sandbox = Sandbox(settings.render_timeout, settings.allow_unsandboxed_rendering)
     reconciler = InstallationReconciler(
-        Sources(Catalogs.of(manager)),
-        settings.default_service_account,
+        Sources(catalogs, sandbox), catalogs.memory, settings.default_service_account
     )
+
+    async def probe_sandbox() -> None:
+        if problem := await sandbox.probe():
+            what = "run unconfined" if sandbox.optional else "are refused"
+            structlog.get_logger().warning(f"charts and kustomizations {what}", cause=problem)
+
+    manager.add_service(probe_sandbox)
     by_state = Gauge(
         "discovery_controller_installations",
         "Installations by state, as the leader last left them.",
@@ -78,7 +104,21 @@ def setup(manager: Manager) -> None:
     when = any_of(generation_changed, changed(_finalizers_in_the_way), changed(requests_of))
     builder = (
         Controller.for_(Installation, when=when, projection=_SMALL_PAGES)
-        .watches(ConfigMap, enqueue=Index(Installation, _config_map_of), projection=_NAMES_ONLY)
+        .watches(ConfigMap, enqueue=Index(Installation, _config_maps_of), projection=_NAMES_ONLY)
+        .watches(
+            Resource,
+            enqueue=Index(Installation, _resources_of),
+            when=changed(lambda resource: resource.status),
+        )
+        .watches(
+            Installation, enqueue=DEPENDENTS, when=changed(_as_dependency), projection=_SMALL_PAGES
+        )
+        .watches(
+            Installation,
+            enqueue=only_terminating(manager, Installation, DEPENDENTS, _SMALL_PAGES),
+            when=generation_changed,
+            projection=_SMALL_PAGES,
+        )
         .watches(Component, enqueue=by_component, when=changed(what_readers_see))
         .needs(_SERVICE_ACCOUNTS, "impersonate")
         .finalize(FINALIZER, reconciler.cleanup)

@@ -1,20 +1,19 @@
 """One pass over an Installation. Every call for its objects is made as its service account."""
 
-import hashlib
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
-import orjson
-
-from discovery_controller.api.installation import Installation, InstallationStatus, Release
-from discovery_controller.catalogs.roots import RESOLVING, is_resolving
-from discovery_controller.formats.sizes import KIB
+from discovery_controller.api.installation import Installation, InstallationStatus
+from discovery_controller.catalogs.roots import RESOLVING, is_resolving, resolved_component
+from discovery_controller.concurrency.budget import Account, MemoryBudget
 from discovery_controller.lifecycle import (
     Options,
     Progress,
 )
+from discovery_controller.lifecycle.cluster.reader import Cluster
+from discovery_controller.lifecycle.installations import account_of, first_release, options_of
 from discovery_controller.lifecycle.inventory import deletes, orphan_all, retry_failed
-from discovery_controller.lifecycle.options import MAX_INVENTORY_BYTES
 from discovery_controller.lifecycle.ownership import NAMESPACES, is_terminating
 from discovery_controller.lifecycle.progress import ORPHAN_INSTEAD
 from discovery_controller.runtime import (
@@ -25,8 +24,10 @@ from discovery_controller.runtime import (
     ReconcileError,
     Result,
 )
-from discovery_controller.sources.loader import Loaded, Sources
+from discovery_controller.sources.loader import Sources
+from discovery_controller.sources.values import ResourceLagsError
 from reconcilers.conventions import next_poll
+from reconcilers.installation.dependencies import awaited_by, outlived_by
 from reconcilers.installation.states import (
     enter,
     enter_unfinished,
@@ -47,9 +48,6 @@ _RETRY_AT = "lifecycle.discovery-controller.dev/retryAt"
 
 Ctx = Context[InstallationStatus]
 
-# etcd takes 1,536 KiB. The rest is for the conditions, and for managedFields, which we never see.
-_LARGEST_INSTALLATION = 1400 * KIB
-
 
 def requests_of(installation: Installation) -> tuple[str | None, str | None]:
     """The annotations that ask for a pass now, and for failed Jobs and hooks to run again."""
@@ -59,7 +57,8 @@ def requests_of(installation: Installation) -> tuple[str | None, str | None]:
 
 
 class InstallationReconciler:
-    def __init__(self, sources: Sources, default_account: str) -> None:
+    def __init__(self, sources: Sources, memory: MemoryBudget, default_account: str) -> None:
+        self._memory = memory
         self.lifecycles = Lifecycles()
         self.states: dict[Key, str | None] = {}
         self._sources = sources
@@ -77,7 +76,8 @@ class InstallationReconciler:
     async def reconcile(self, installation: Installation, ctx: Ctx) -> Result:
         self._begin(installation)
         async with ctx.waiting():
-            return await self._apply(installation, ctx)
+            with self._memory.account(installation.key.namespace) as account:
+                return await self._apply(installation, account, ctx)
 
     async def cleanup(self, installation: Installation, ctx: Ctx) -> Result:
         self._begin(installation)
@@ -91,9 +91,9 @@ class InstallationReconciler:
         if retry not in (None, status.last_handled_retry_at):
             status.last_handled_retry_at, status.processing_since = retry, None
             retry_failed(status.inventory)
-        status.release = status.release or _first_release(status)
+        status.release = status.release or first_release(status)
 
-    async def _apply(self, installation: Installation, ctx: Ctx) -> Result:
+    async def _apply(self, installation: Installation, account: Account, ctx: Ctx) -> Result:
         spec, status = installation.spec, installation.status
         if spec.suspend or status.observed_generation != installation.metadata.generation:
             status.processing_since = None
@@ -102,17 +102,26 @@ class InstallationReconciler:
                 orphan_all(status.inventory)
             enter(installation, "Pending", "Suspended", "spec.suspend is set")
             return Result.done(reason="Suspended")
+        if awaited := awaited_by(installation, ctx.cache):
+            return self._wait(installation, "DependencyNotReady", awaited)
         ocm = spec.source.ocm
-        if ocm and is_resolving(ctx.cache, installation.key.sibling(ocm.component_ref.name)):
+        component = ocm and installation.key.sibling(ocm.component_ref.name)
+        if component and is_resolving(ctx.cache, component):
             return Result.skipped(RESOLVING)
         if status.state is None:
             enter(installation, "Pending", "FirstSeen", "reading the source")
             await ctx.flush_status()
-        tenant = ctx.client.impersonating(self._account(installation))
+        tenant = self._tenant(installation, ctx)
+        root = resolved_component(ctx.cache, component) if component else None
+        cluster = Cluster(tenant, self.lifecycles.gate(installation.key))
         # Only loading may be cancelled: a create left in flight could outlive its inventory entry.
-        async with ctx.waiting(cancel_on_change=True):
-            loaded = await self._sources.load(installation, ctx.cache, ctx.client, tenant)
-        if (revision := _revision(installation, loaded)) != status.revision:
+        try:
+            async with ctx.waiting(cancel_on_change=True):
+                load = partial(self._sources.load, installation, root, ctx.client, cluster)
+                loaded = await account.run(load)
+        except ResourceLagsError as lag:
+            return self._wait(installation, "ResourceNotReady", [lag.resource])
+        if (revision := loaded.revision(spec)) != status.revision:
             reason = "Restarting" if status.revision else "Processing"
             status.revision, status.source = revision, loaded.description
             status.processing_since = None
@@ -129,6 +138,18 @@ class InstallationReconciler:
                 release=status.release,
             )
         return self._applied(installation, progress)
+
+    def _wait(self, installation: Installation, reason: str, awaited: list[str]) -> Result:
+        """An Installation that is Ready for its spec stays so, and a watch ends the wait."""
+        status, requeue = installation.status, next_poll(installation.spec.requeue_interval)
+        if (
+            status.state == "Ready"
+            and status.observed_generation == installation.metadata.generation
+        ):
+            return Result.skipped(reason, requeue_after=requeue)
+        message = f"waiting for {', '.join(awaited)}"
+        left = enter_unfinished(installation, "Pending", reason, message, awaited)
+        return Result.waiting(reason, message, requeue_after=soonest(requeue, left))
 
     def _applied(self, installation: Installation, progress: Progress) -> Result:
         requeue = next_poll(installation.spec.requeue_interval)
@@ -147,8 +168,13 @@ class InstallationReconciler:
     async def _delete(self, installation: Installation, ctx: Ctx) -> Result:
         status, options = installation.status, self._options(installation, ctx.client)
         await self.lifecycles.honour_cascade(installation, status.inventory, ctx)
+        deletes_any = any(deletes(entry, options, pruning=False) for entry in status.inventory)
+        if deletes_any and (users := outlived_by(installation, ctx.cache)):
+            message = f"waiting for the deletion of {', '.join(users)}, which depend on this one"
+            enter(installation, "Deleting", "DeletionBlocked", message, users)
+            return Result.waiting("DeletionBlocked", message)
         others = [name for name in installation.metadata.finalizers if name != FINALIZER]
-        if others and any(deletes(entry, options, pruning=False) for entry in status.inventory):
+        if others and deletes_any:
             message = (
                 f"waiting for the other finalizers of this Installation: {', '.join(others)}. "
                 f"See that their controllers run, {ORPHAN_INSTEAD}"
@@ -159,7 +185,7 @@ class InstallationReconciler:
         if not status.inventory:
             return Result.done(reason="DeletionProcessing")
         progress = await (await self.lifecycles.of(installation, ctx.client)).delete(
-            ctx.client.impersonating(self._account(installation)),
+            self._tenant(installation, ctx),
             status.inventory,
             options,
             store=ctx.flush_status,
@@ -174,46 +200,11 @@ class InstallationReconciler:
         self.lifecycles.lookout.watch(installation.key, progress)
         return Result.waiting(reason, progress.message, requeue_after=retry_interval(installation))
 
-    def _account(self, installation: Installation) -> str:
-        name = installation.spec.service_account_name or self._default_account
-        return f"system:serviceaccount:{installation.key.namespace}:{name}"
+    def _tenant(self, installation: Installation, ctx: Ctx) -> Client:
+        return ctx.client.impersonating(account_of(installation, self._default_account))
 
     def _options(self, installation: Installation, own: Client) -> Options:
-        spec, namespace = installation.spec, installation.key.namespace
-        besides = len(installation.model_dump_json(exclude={"status"}).encode())
-        return Options(
-            namespace=spec.namespace or namespace,
-            adoption_policy=spec.adoption_policy,
-            update_policy=spec.update_policy,
-            delete_policy=spec.delete_policy,
-            create_namespaces=spec.missing_namespaces_policy == "Create",
-            allow_empty=spec.allow_empty,
-            reapply_interval=spec.reapply_interval,
-            additional_managed_types=spec.additional_managed_types or (),
-            ignore_fields=spec.ignore_fields or (),
-            own_namespace=namespace,
-            protected_namespaces=(namespace, own.config.namespace),
-            account=self._account(installation),
-            revision=installation.status.revision or "",
-            max_inventory_bytes=min(MAX_INVENTORY_BYTES, _LARGEST_INSTALLATION - besides),
-        )
-
-
-def _first_release(status: InstallationStatus) -> Release:
-    """Release 0.1.0 stored none. It applied hooks as ordinary objects, and number 0 says so."""
-    if not status.inventory:
-        return Release()
-    ready = status.state == "Ready"
-    since = status.processing_since or datetime.now(UTC)
-    upgrading = any(e.last_applied_at and e.last_applied_at < since for e in status.inventory)
-    return Release(revision=status.revision or "", installed=ready or upgrading, pending=not ready)
-
-
-def _revision(installation: Installation, loaded: Loaded) -> str:
-    # Without defaults, so that a field added by a later release changes no revision.
-    spec = installation.spec.model_dump(mode="json", exclude={"suspend"}, exclude_defaults=True)
-    inputs = [spec, loaded.description, [manifest.digest for manifest in loaded.manifests]]
-    return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+        return options_of(installation, self._default_account, own.config.namespace)
 
 
 async def _if_terminating(own: Client, namespace: str) -> str | None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from discovery_controller.api.installation import Installation, InstallationStatus
-from discovery_controller.catalogs.roots import RESOLVING
 from discovery_controller.formats.duration import format_duration
 from discovery_controller.lifecycle import DependentError, ManifestError
 from discovery_controller.runtime import (
@@ -19,6 +18,8 @@ from reconcilers.conventions import next_poll
 STATES = ("Pending", "Processing", "Ready", "Error", "DeletionPending", "Deleting")
 REASONS = (
     "Suspended",
+    "DependencyNotReady",
+    "ResourceNotReady",
     "Retrying",
     "Timeout",
     "Processing",
@@ -93,7 +94,7 @@ def record_events(
     reason, message = ready_reason(status)
     if outcome.reason == "ReconcileFailed":  # The status was not stored.
         ctx.events.warning(outcome.reason, outcome.message)
-    elif outcome.reason in ("Superseded", RESOLVING):
+    elif isinstance(outcome, Result) and outcome.state == "skipped":
         return
     elif reason in _WARNINGS:
         if (reason, message) != ready_reason(before):

@@ -8,8 +8,8 @@ kind: ClusterRole
 metadata:
   name: promotions-installer
 rules:
-  - apiGroups: ["", apiextensions.k8s.io, promotions.acme.example]
-    resources: [configmaps, customresourcedefinitions, coupons]
+  - apiGroups: ["", apiextensions.k8s.io, batch, delivery.ocm.software, promotions.acme.example]
+    resources: [configmaps, secrets, customresourcedefinitions, cronjobs, resources, coupons]
     verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -30,6 +30,39 @@ spec:
   component: acme.org/promotions
   semver: 1.x
   interval: 1m
+---
+apiVersion: delivery.ocm.software/v1alpha1
+kind: Resource
+metadata:
+  name: newsletter-image
+spec:
+  componentRef:
+    name: promotions
+  resource:
+    byReference:
+      resource:
+        name: newsletter-image
+  additionalStatusFields:
+    image: resource.image()
+---
+apiVersion: lifecycle.discovery-controller.dev/v1alpha1
+kind: Installation
+metadata:
+  name: newsletter
+  annotations:
+    kubernetes.io/description: Which image does the chart run, now that it comes from this registry?
+spec:
+  serviceAccountName: promotions-installer
+  source:
+    ocm:
+      componentRef:
+        name: promotions
+      resource:
+        name: newsletter-chart
+  helm:
+    valuesFrom:
+      - resourceRef:
+          name: newsletter-image
 ---
 apiVersion: lifecycle.discovery-controller.dev/v1alpha1
 kind: Installation

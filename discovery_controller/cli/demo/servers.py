@@ -13,7 +13,14 @@ from pathlib import Path
 
 import click
 
-from discovery_controller.api import Component, Discovery, RefreshRequest, Repository
+from discovery_controller.api import (
+    Component,
+    Deployer,
+    Discovery,
+    RefreshRequest,
+    Repository,
+    Resource,
+)
 from discovery_controller.api.installation import Installation
 from discovery_controller.cli.demo.catalog import ROOT
 from discovery_controller.cli.demo.tour import RESULT_PATH, Tour
@@ -24,10 +31,10 @@ from discovery_controller.testing.certificates import write_private
 from discovery_controller.testing.http import exchange
 from discovery_controller.testing.ports import LOOPBACK
 from discovery_controller.testing.process import Process
-from discovery_controller.testing.programs import find_program, find_programs
+from discovery_controller.testing.programs import find_program, find_programs, path_with
 
 _COMMAND = "discovery-controller"
-_KINDS = (Repository, Component, Discovery, RefreshRequest, Installation)
+_KINDS = (Repository, Component, Resource, Deployer, Discovery, RefreshRequest, Installation)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KUBECONFIG_HEADER = b"# Written by discovery-controller demo, and valid while it runs.\n"
 
@@ -49,6 +56,7 @@ def run_demo(*, keep: bool, directory: Path | None) -> None:
         click.echo(err=True)
         tour.show_discoveries()
         tour.show_query()
+        tour.show_chart()
         tour.show_installation()
         if keep:
             _suggest_commands(kubeconfig, registry.url, metrics_url)
@@ -90,7 +98,7 @@ def _claim_kubeconfig(directory: Path) -> Path:
 
 
 def _start_servers(stack: ExitStack) -> tuple[ControlPlane, Registry]:
-    find_programs(["etcd", "kube-apiserver", "kubectl", "crane"])
+    find_programs(["etcd", "kube-apiserver", "kubectl", "crane", "helm"])
     click.echo("Starting etcd, kube-apiserver and a registry on 127.0.0.1", err=True)
     plane = stack.enter_context(ControlPlane())
     registry = stack.enter_context(Registry())
@@ -111,7 +119,9 @@ def _start_controller(tour: Tour, plane: ControlPlane, log_file: Path, stack: Ex
         "--log-format=console",
         *tour.controller_flags,
     ]
-    tour.controller = stack.enter_context(Process(command, log_file=log_file))
+    tour.controller = stack.enter_context(
+        Process(command, log_file=log_file, env=path_with("helm"))
+    )
     tour.controller.wait_until(lambda: exchange(probe_port, "/readyz").code == 200)
     return f"http://{LOOPBACK}:{metrics_port}/metrics"
 

@@ -1,4 +1,4 @@
-"""What the demo shows: Discoveries, a query through the aggregated API, and an Installation."""
+"""What the demo shows: Discoveries, a query through the aggregated API, and Installations."""
 
 import asyncio
 import hashlib
@@ -16,6 +16,7 @@ from rich.text import Text
 from discovery_controller.cli.demo.catalog import sample_catalog
 from discovery_controller.formats.json_types import Json
 from discovery_controller.lifecycle.readiness import condition_of
+from discovery_controller.ocm.storage.artifact import pack_tar
 from discovery_controller.ocm.storage.publish import publish
 from discovery_controller.runtime import Key
 from discovery_controller.runtime.aggregated import AggregatedApi
@@ -30,6 +31,7 @@ _NAMESPACE = "default"
 _OBJECTS = f"/apis/{API_VERSION}/namespaces/{_NAMESPACE}"
 RESULT_PATH = f"{_OBJECTS}/discoveries/charts/result"
 
+_CHART_FILES = ("Chart.yaml", "values.yaml", "templates/cron-job.yaml")
 _TIMEOUT_SECONDS = 90
 _SERVICE = Key("kube-public", "discovery-controller-subresources")
 _QUERY = {
@@ -59,10 +61,13 @@ class Tour:
         self._console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
 
         manifests = _asset("promotions.yaml").encode()
+        chart = pack_tar({name: _asset(f"chart/{name}").encode() for name in _CHART_FILES})
         asyncio.run(publish(registry.url, sample_catalog()))
-        asyncio.run(publish(registry.url, [_promotions(manifests)], blobs=[manifests]))
+        asyncio.run(
+            publish(registry.url, [_promotions(manifests, chart)], blobs=[manifests, chart])
+        )
         self._objects = plane.apply(_asset("objects.yaml").replace("REGISTRY_URL", registry.url))
-        *_, self._installation = plane.apply(_asset("installation.yaml"))
+        *_, self._chart, self._installation = plane.apply(_asset("installation.yaml"))
 
         port = free_port()
         # With no nodes there are no endpoints, so the Service names this host instead.
@@ -76,7 +81,8 @@ class Tour:
         _, self._api_service = plane.apply([service, api_service])
         self.controller_flags = (
             f"--subresource-bind-address={LOOPBACK}:{port}",
-            "--controllers=repository,component,discovery,refresh,installation",
+            "--controllers=repository,component,resource,discovery,refresh,installation",
+            "--allow-unsandboxed-rendering",  # The one chart is our own.
         )
 
     def check_controller(self) -> None:
@@ -103,6 +109,14 @@ class Tour:
             ("POST components/shop/query", "bold"), "  answered at once, with nothing stored"
         )
         self._print_records(headline, "Which Python packages do we ship?", records)
+
+    def show_chart(self) -> None:
+        stored = self._when_ready(self._chart)
+        job = self._read(
+            {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": stored["metadata"]}
+        )
+        pod = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+        self._print_ready(stored, [{"image": each["image"]} for each in pod["containers"]])
 
     def show_installation(self) -> None:
         stored = self._when_ready(self._installation)
@@ -196,24 +210,35 @@ def _asset(name: str) -> str:
     return (files(__package__) / name).read_text("utf-8")
 
 
-def _promotions(manifests: bytes) -> Json:
-    """The descriptor of the component that the Installation installs."""
-    digest = hashlib.sha256(manifests).hexdigest()
-    resource = {
-        "name": "manifests",
-        "version": "1.0.0",
-        "type": "kubernetesManifests",
-        "relation": "local",
-        "access": {
+def _promotions(manifests: bytes, chart: bytes) -> Json:
+    """The descriptor of the component that the Installations install."""
+
+    def resource(name: str, type_: str, content: bytes, access: Json | None = None) -> Json:
+        digest = hashlib.sha256(content).hexdigest()
+        blob = {
             "type": "localBlob",
             "localReference": f"sha256:{digest}",
-            "mediaType": "application/yaml",
-        },
-        "digest": {
-            "hashAlgorithm": "SHA-256",
-            "normalisationAlgorithm": "genericBlobDigest/v1",
-            "value": digest,
-        },
-    }
+            "mediaType": "application/octet-stream",
+        }
+        return {
+            "name": name,
+            "version": "1.0.0",
+            "type": type_,
+            "relation": "local",
+            "access": access or blob,
+            "digest": {
+                "hashAlgorithm": "SHA-256",
+                "normalisationAlgorithm": "genericBlobDigest/v1",
+                "value": digest,
+            },
+        }
+
+    # As after a transfer, the image is in the component's own registry. It is made up.
+    beside = {"type": "relativeOciReference", "reference": "images/newsletter:1.0.0"}
+    resources = [
+        resource("manifests", "kubernetesManifests", manifests),
+        resource("newsletter-chart", "helmChart", chart),
+        resource("newsletter-image", "ociImage", b"", beside),
+    ]
     component = {"name": "acme.org/promotions", "version": "1.0.0", "provider": "acme.org"}
-    return {"meta": {"schemaVersion": "v2"}, "component": {**component, "resources": [resource]}}
+    return {"meta": {"schemaVersion": "v2"}, "component": {**component, "resources": resources}}

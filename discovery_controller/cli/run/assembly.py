@@ -15,6 +15,7 @@ import click
 import structlog
 
 from discovery_controller.api import Deployer, Resource
+from discovery_controller.memory import DEFAULT_LIMIT, budget_for, cgroup_limit
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline
@@ -53,6 +54,7 @@ class Flags:
     metrics_bind_address: str
     health_probe_bind_address: str
     subresource_bind_address: str
+    memory_limit: int | None
     resolver_cache_ttl: timedelta
     resolver_cache_size: int
     registry_concurrency: int
@@ -62,6 +64,8 @@ class Flags:
     allow_cross_namespace_refs: bool
     allow_local_paths: bool
     default_service_account: str
+    render_timeout: timedelta
+    allow_unsandboxed_rendering: bool
     deployer_service_account: str | None
     log_level: str
     log_format: Literal["json", "console"]
@@ -163,7 +167,9 @@ def _services(flags: Flags, manager: Manager) -> Services:
     )
     repositories = Repositories(options, manager.registry)
     shared = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Settings)}
-    return Services(Settings(**shared), repositories, pipeline)
+    memory = budget_for(flags.memory_limit or cgroup_limit() or DEFAULT_LIMIT, manager.registry)
+    memory.add_cache(repositories._shared.cache, flags.resolver_cache_size)
+    return Services(Settings(**shared), repositories, pipeline, memory)
 
 
 def _chosen_reconcilers(flags: Flags) -> list[EntryPoint]:

@@ -170,6 +170,12 @@ Examples:
     metavar="[HOST]:PORT",
 )
 @_flag(
+    "--memory-limit",
+    "What the process may use. Default: its cgroup's limit, or 1Gi if that has none.",
+    type=_size,
+    metavar="BYTES",
+)
+@_flag(
     "--resolver-cache-ttl",
     "How long a tag that was checked is trusted.",
     type=_duration,
@@ -206,6 +212,18 @@ Examples:
     type=_object_name,
     default="default",
     metavar="NAME",
+)
+@_flag(
+    "--render-timeout",
+    "The longest that one run of helm or kustomize may take.",
+    type=_duration,
+    default="1m",
+    metavar="DURATION",
+)
+@_flag(
+    "--allow-unsandboxed-rendering",
+    "Where the kernel has no sandbox, let charts and kustomizations reach files and the network.",
+    type=bool,
 )
 @_flag(
     "--deployer-service-account",

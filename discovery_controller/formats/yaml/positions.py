@@ -1,6 +1,7 @@
 """Where keys stand in a YAML text. Only error messages need this, so it is a second pass."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,3 +64,30 @@ def _outline(start: Any, events: Iterator[Any]) -> Outline:
                     outline.repeats.append((key.value, member.line))
                 outline.members[key.value] = member
     return outline
+
+
+def repeated_top_keys(text: str) -> Iterator[tuple[int, str, int]]:
+    """The line of a document, a key that it repeats at the top, and the line of that key.
+
+    Unlike an outline, this takes no memory for what lies deeper.
+    """
+    depth = start = position = 0
+    seen: set[str] | None = None
+    events: Iterator[Any] = iter(CParser(text).get_event, None)
+    with suppress(YAMLError):
+        for event in events:
+            kind = type(event)
+            if kind is MappingEndEvent or kind is SequenceEndEvent:
+                depth -= 1
+                continue
+            if depth == 0:
+                start, position = event.start_mark.line + 1, 0
+                seen = set() if kind is MappingStartEvent else None
+            elif depth == 1 and seen is not None:
+                if position % 2 == 0 and kind is ScalarEvent:
+                    if event.value in seen:
+                        yield start, event.value, event.start_mark.line + 1
+                    seen.add(event.value)
+                position += 1
+            if kind is MappingStartEvent or kind is SequenceStartEvent:
+                depth += 1

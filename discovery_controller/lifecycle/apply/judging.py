@@ -43,6 +43,8 @@ class Judge:
         if live is None:
             return self._vanished(dependent)
         readiness = self._readiness(dependent, live, started=started)
+        if not self._workspace.waits and readiness.status == "InProgress":
+            readiness = READY
         if readiness.status == "Terminating":
             entry.status = readiness.status
             return departure_of(self._workspace, entry, live)

@@ -107,8 +107,7 @@ class ClusterWriter:
 
     async def has_drifted(self, dependent: Dependent, live: Json) -> bool:
         document, managers = self._prepare(dependent, live)
-        # Fields that only our own patches manage are no sign of a hand edit.
-        if managers and managers != taken_over(live, self._manager, hand_edits=False):
+        if self._has_hand_edits(live, managers):
             return True
         endpoint = self._endpoint(dependent, quiet=True)
         async with self._gate():
@@ -120,6 +119,19 @@ class ClusterWriter:
             # A PUT also drops what controllers have added, and that is no drift.
             replaced = await endpoint.replace(_guarded(document, live), dry_run=True)
         return not is_part_of(replaced, live)
+
+    async def dry_update(self, dependent: Dependent, live: Json) -> tuple[Json, bool]:
+        """What `update` would store, and whether it would override hand edits besides."""
+        endpoint, (document, managers) = self._endpoint(dependent), self._prepare(dependent, live)
+        async with self._gate():
+            if dependent.update_policy == "Replace":
+                return await endpoint.replace(_guarded(document, live), dry_run=True), False
+            after = await _apply(endpoint, document, live, dry_run=True)
+        return after, self._has_hand_edits(live, managers)
+
+    def _has_hand_edits(self, live: Json, managers: list[Json] | None) -> bool:
+        # Fields that only our own patches manage are no sign of a hand edit.
+        return bool(managers) and managers != taken_over(live, self._manager, hand_edits=False)
 
     async def set_time_to_live(self, job: Dependent, live: Json, seconds: int | None) -> None:
         patch = {"metadata": {"uid": live["metadata"]["uid"]}, "spec": {JOB_TTL: seconds}}

@@ -17,16 +17,16 @@ from discovery_controller.lifecycle.manifests.annotations import PREFIX, Directi
 from discovery_controller.lifecycle.ownership import ADOPTED_KEYS, DIGEST, OWNER, UPSTREAM_OWNER
 from discovery_controller.runtime import Json
 
-NO_HELM = "Helm charts are not supported: render the chart with `helm template` and use its output"
-NO_KUSTOMIZE = "kustomize is not supported: render with `kubectl kustomize` and use its output"
+NO_HELM = "a Helm chart must be rendered: give the whole chart, and its folder as spec.path"
+NO_KUSTOMIZE = "a kustomization must be built: give all its files, and its folder as spec.path"
 
 _API_VERSION = re.compile(r"(?:([a-z0-9][-a-z0-9.]{0,252})/)?([a-z0-9][-a-z0-9]{0,62})")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]{1,512}")
-_MARKS = (OWNER, DIGEST, ADOPTED_KEYS, UPSTREAM_OWNER)
+MARKS = (OWNER, DIGEST, ADOPTED_KEYS, UPSTREAM_OWNER)
 # What `kubectl get -o yaml` leaves in a file.
-_SET_BY_THE_SERVER = (
+SET_BY_THE_SERVER = (
     "uid",
     "resourceVersion",
     "generation",
@@ -90,12 +90,12 @@ def _checked(document: Any, origin: str) -> Manifest:
     namespace = ""
     if metadata.get("namespace") not in (None, ""):
         namespace = _text(metadata, "metadata.namespace", _NAMESPACE, "that is a DNS label")
-    for server_field in _SET_BY_THE_SERVER:
+    for server_field in SET_BY_THE_SERVER:
         metadata.pop(server_field, None)
     for section in ("labels", "annotations"):
         values = _strings(metadata, f"metadata.{section}")
         metadata.pop(section, None)
-        if kept := {k: v for k, v in values.items() if k not in _MARKS}:
+        if kept := {k: v for k, v in values.items() if k not in MARKS}:
             metadata[section] = kept
     directives = read_directives(metadata.get("annotations", {}), metadata.get("labels", {}))
     if directives.purge_order is not None and (group, kind) in CONTAINERS:

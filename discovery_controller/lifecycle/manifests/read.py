@@ -1,22 +1,27 @@
 """Reads a set of manifests from text, from files, or from an archive of files."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from discovery_controller.concurrency.budget import charge, charged
 from discovery_controller.formats.archive import gunzip, is_gzip, is_tar, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.formats.text import decode_text, shown
-from discovery_controller.formats.yaml.documents import Document, load_documents
+from discovery_controller.formats.yaml.documents import load_documents
+from discovery_controller.formats.yaml.positions import repeated_top_keys
 from discovery_controller.lifecycle.errors import ManifestError
 from discovery_controller.lifecycle.manifests.manifest import NO_HELM, NO_KUSTOMIZE, Manifest
 
 MAX_SOURCE_BYTES = 64 * MIB
 MAX_OBJECTS = 2000
 _MAX_VALUES_A_FILE = 2_000_000
+# For the memory budget: what a parsed value takes, and how often a parser holds its text.
+BYTES_PER_VALUE = 120
+_COPIES_OF_TEXT = 3
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 _OTHER_TOOLS = {
     "chart.yaml": NO_HELM,
     "kustomization.yaml": NO_KUSTOMIZE,
@@ -35,9 +40,15 @@ def read_manifests(source: str | bytes | Mapping[str, bytes]) -> list[Manifest]:
     """
     if isinstance(source, str):
         source = source.encode(errors="surrogatepass")
+    return read_files(_files({"": source} if isinstance(source, bytes) else source))
+
+
+def read_files(files: Iterable[tuple[str, bytes]]) -> list[Manifest]:
+    """As `read_manifests`, for plain text in the order given. Names may repeat."""
     manifests: list[Manifest] = []
     size = 0
-    for name, data in _files({"": source} if isinstance(source, bytes) else source):
+    for name, data in files:
+        charge(len(data))
         for manifest in _read_file(f"{shown(name, 200)}, " if name else "", data):
             manifests.append(manifest)
             # Aliases can make objects larger than their text.
@@ -61,7 +72,9 @@ def _files(sources: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
     for name, data in sorted(sources.items()):
         try:
             if is_gzip(data):
-                data = gunzip(data, limit=room)
+                with charged(room):
+                    data = gunzip(data, limit=room)
+                charge(2 * len(data))
         except FormatError as error:
             too_large = isinstance(error, LimitError)
             raise ManifestError(_too_large() if too_large else _in(name, error)) from None
@@ -78,7 +91,7 @@ def _files(sources: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
             for member in iter_archive(data, limit=len(data)):
                 path = f"{name}/{member.name}" if name else member.name
                 _refuse_other_tools(path)
-                if path.lower().endswith(_SUFFIXES):
+                if path.lower().endswith(SUFFIXES):
                     files[path] = member.read()
         except FormatError as error:
             raise ManifestError(_in(name, error)) from None
@@ -95,16 +108,20 @@ def _refuse_other_tools(path: str) -> None:
 
 
 def _read_file(prefix: str, data: bytes) -> Iterator[Manifest]:
-    text = ""
-    try:
-        text = decode_text(data)
-        documents = load_documents(text, max_values=_MAX_VALUES_A_FILE)
-    except FormatError as error:
-        raise ManifestError(prefix + _describe(error, text)) from None
-    for document in documents:
-        origin = f"{prefix}document {document.number} (line {document.line})"
-        _refuse_joined_objects(document, origin)
-        yield from _objects(document.value, origin)
+    values = min(data.count(b"\n") + data.count(b","), _MAX_VALUES_A_FILE)
+    with charged(_COPIES_OF_TEXT * len(data) + BYTES_PER_VALUE * values):
+        text = ""
+        try:
+            text = decode_text(data)
+            documents = load_documents(text, max_values=_MAX_VALUES_A_FILE)
+        except FormatError as error:
+            raise ManifestError(prefix + _describe(error, text)) from None
+        origins = {d.line: f"{prefix}document {d.number} (line {d.line})" for d in documents}
+        _refuse_joined_objects(text, origins)
+        for document in documents:
+            yield from _objects(
+                document.value, f"{prefix}document {document.number} (line {document.line})"
+            )
 
 
 def _describe(error: FormatError, text: str) -> str:
@@ -127,12 +144,13 @@ def _number_at(text: str, line: int) -> int:
     return len(starts) + 1
 
 
-def _refuse_joined_objects(document: Document, origin: str) -> None:
+def _refuse_joined_objects(text: str, origins: Mapping[int, str]) -> None:
     """Without its `---` an object would hide the one before, which would then be pruned."""
-    for path, line in document.repeated_keys():
-        if len(path) == 1 and path[0] in ("apiVersion", "kind", "metadata"):
+    for start, key, line in repeated_top_keys(text):
+        if key in ("apiVersion", "kind", "metadata"):
+            origin = origins.get(start, f"line {start}")
             raise ManifestError(
-                f"{origin}: {path[0]} is given again in line {line}; is a `---` missing?"
+                f"{origin}: {key} is given again in line {line}; is a `---` missing?"
             )
 
 

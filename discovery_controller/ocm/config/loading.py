@@ -1,6 +1,7 @@
 """Reads config sources in order and hands each entry to the parser of its type."""
 
 import base64
+import hashlib
 import os
 import ssl
 from collections import defaultdict
@@ -74,8 +75,10 @@ class _Loader:
         self._allow_local_paths = allow_local_paths
         self._entries: defaultdict[str, list[ConfigNode]] = defaultdict(list)
         self._docker_configs: list[DockerConfig] = []
+        self._digest = b""
 
     def add(self, source: ConfigSource, *, local: bool = False) -> None:
+        self._digest = hashlib.sha256(self._digest + source.kind.encode() + source.data).digest()
         documents = read_nodes(source.data, source.name)
         if not documents and not local:
             raise ConfigError(f"{source.name} is empty")
@@ -113,6 +116,7 @@ class _Loader:
             parse_http(self._entries[_HTTP], roots.strip(), authorities),
             parse_signing(self._entries[_SIGNING], consumers, self._named_file),
             parse_consumers(consumers, CHART_TYPES),
+            self._digest,
         )
 
     def _root_certificates(self, node: ConfigNode) -> str:

@@ -27,6 +27,8 @@ class OcmConfig:
     signing: SigningConfig = field(default_factory=SigningConfig)
     chart_consumers: tuple[Consumer, ...] = ()
     """Those for Helm repositories that are no registries."""
+    digest: bytes = b""
+    """Of the sources, credentials included."""
 
     async def find_credentials(self, spec: OciSpec) -> RegistryCredentials | None:
         """Return the account for a registry. A credential helper that fails raises `ConfigError`.

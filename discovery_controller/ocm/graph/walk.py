@@ -6,15 +6,16 @@ only other walks that need that registry.
 """
 
 import asyncio
-import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency import limits
+from discovery_controller.concurrency.budget import hold, let_go
 from discovery_controller.concurrency.tasks import task_group
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.descriptor.model import ComponentId
@@ -26,11 +27,9 @@ from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
 MAX_VERSIONS = 20_000
 MAX_BYTES = 512 * MIB
 
-_WALKS_PER_REGISTRY = 16
 _FETCHES_PER_WALK = 64
 # A cached graph needs no I/O, so a walk would never yield by itself. In one turn of the event
-# loop only so many walks advance, by so many versions each.
-_WALKS_PER_TURN = 4
+# loop only a few walks advance, by so many versions each.
 _VERSIONS_PER_TURN = 128
 _REFERENCES_PER_TURN = 4096
 _SHOWN_AT_EACH_END = 5
@@ -88,17 +87,35 @@ class WalkRequest:
 
 
 class Walker:
-    """Follows references concurrently. The first failure cancels the rest."""
+    """Follows references concurrently. The first failure cancels the rest.
+
+    It also ends the walks of the same graph that wait for a slot, which would only repeat it.
+    """
 
     def __init__(self, *, max_versions: int = MAX_VERSIONS, max_bytes: int = MAX_BYTES) -> None:
         self.max_versions, self.max_bytes = max_versions, max_bytes
-        self.walks = FairSemaphore(sys.maxsize, per_tenant=_WALKS_PER_REGISTRY)
-        self.turns = FairSemaphore(_WALKS_PER_TURN)
+        self.walks = limits.WALKS.semaphore()
+        self.turns = limits.WALK_TURNS.semaphore()
+        self._running: dict[Hashable, set[_Walk]] = {}
         self._in_use: WeakValueDictionary[tuple[ComponentId, str], Graph] = WeakValueDictionary()
 
     async def walk(self, request: WalkRequest) -> Graph:
         walk = _Walk(request, self)
-        await walk.run()
+        # Other catalogs say nothing of their credentials, so each stands alone.
+        access = getattr(request.catalog, "identity", id(request.catalog))
+        same = request.tenant, request.root, access
+        alike = self._running.setdefault(same, set())
+        alike.add(walk)
+        try:
+            await walk.run()
+        except WalkError as error:
+            for other in alike:
+                other.fail_if_waiting(error)
+            raise
+        finally:
+            alike.remove(walk)
+            if not alike:
+                del self._running[same]
         key = (request.root, request.catalog.fingerprint)
         known = self._in_use.get(key)
         # Share the graph only if it holds the very descriptors that this walk was allowed to read.
@@ -127,10 +144,23 @@ class _Walk:
         self._found_in: dict[ComponentId, ComponentId | None] = {}
         self._bytes = 0
         self._lanes: dict[tuple[str, ...], _Lane] = {}
+        self._waiting_lanes = 0
+        self._failing = False
 
     async def run(self) -> None:
         async with task_group() as self._tasks:
             self._want(self._request.root, None)
+
+    def fail_if_waiting(self, error: WalkError) -> None:
+        async def fail() -> None:
+            raise WalkError(str(error), retry_after=error.retry_after) from error.__cause__
+
+        if self._waiting_lanes and not self._failing:
+            self._failing = True
+            with suppress(RuntimeError):  # It is being cancelled.
+                self._tasks.create_task(failing := fail())
+                return
+            failing.close()
 
     def _want(self, id: ComponentId, parent: ComponentId | None) -> None:
         self._found_in[id] = parent
@@ -150,7 +180,9 @@ class _Walk:
 
     async def _drain(self, hosts: tuple[str, ...], lane: _Lane) -> None:
         tenant = self._request.tenant
+        self._waiting_lanes += 1
         async with self._walker.walks.hold(" ".join((tenant, *hosts))):
+            self._waiting_lanes -= 1
             while lane.waiting or lane.fetching:
                 if lane.waiting and lane.fetching < _FETCHES_PER_WALK:
                     async with self._walker.turns.hold(tenant):
@@ -178,12 +210,12 @@ class _Walk:
 
     async def _fetch(self, id: ComponentId, lane: _Lane) -> None:
         request = self._request
-        admitted = 0
+        downloads: list[list[int]] = []
 
         def admit(size: int) -> None:
-            nonlocal admitted
-            admitted += size
             self._charge(size)
+            downloads.append([size])
+            hold(downloads[-1], size)
 
         try:
             fetched = await request.catalog.fetch(
@@ -191,7 +223,10 @@ class _Walk:
             )
         except OcmError as error:
             raise self._failure(id, error) from error
-        self._bytes -= admitted
+        finally:
+            for download in downloads:
+                self._bytes -= download[0]
+                let_go(download)
         self._add(id, fetched)
         lane.fetching -= 1
         lane.changed.set()
@@ -199,7 +234,8 @@ class _Walk:
     def _add(self, id: ComponentId, fetched: Fetched) -> None:
         self.nodes[id] = fetched
         # Parsed, a descriptor takes several times its text.
-        self._charge(max(fetched.descriptor.size, fetched.memory))
+        self._charge(size := max(fetched.descriptor.size, fetched.memory))
+        hold(fetched.descriptor, size, through=fetched)
         for reference in fetched.descriptor.references:
             if reference.target not in self._found_in:
                 self._want(reference.target, id)

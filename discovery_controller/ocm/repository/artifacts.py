@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from discovery_controller.concurrency.budget import charge
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.layout import ForeignArtifactError, OciManifest, Pointer
@@ -96,4 +97,5 @@ class ArtifactReader:
             raise ReadError(
                 f"the local blob ({size:,} bytes) is larger than the limit of {format_size(limit)}"
             )
+        charge(2 * size)
         return b"".join([await self.content(chunk, "the local blob") for chunk in chunks])

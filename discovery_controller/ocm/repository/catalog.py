@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -67,6 +67,11 @@ class OcmCatalog:
         # Statuses store this hash. If its input changes, every Discovery is resolved again.
         where = orjson.dumps([self.base.to_json(), self.config.resolver_fingerprint])
         return hashlib.sha256(where).hexdigest()[:32]
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two catalogs that read the same places with the same credentials."""
+        return self.base, self.config.digest
 
     def repositories_for(
         self, id: ComponentId, *, from_base: bool = False

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
+from discovery_controller.concurrency.budget import charge, charged
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.formats.text import decode_text, shown
@@ -17,6 +18,8 @@ from discovery_controller.ocm.storage import layout
 
 MAX_INDEX_BYTES = 32 * MIB
 _MAX_INDEX_VALUES = 2_000_000
+# While it is parsed, an index takes so many times its text.
+_INDEX_GROWTH = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,7 @@ class Chart:
             manifest = await artifacts.manifest(self.version.replace("+", "_"))
             return await artifacts.content(manifest, limit=limit)
         data = await self.catalog.download(self.url, limit=limit)
+        charge(len(data))
         if self.digest and layout.digest_of(data) != self.digest:
             raise RepositoryError(f"the chart does not match the index's digest {self.digest}")
         return data
@@ -60,7 +64,8 @@ async def find_chart(
 ) -> Chart:
     folder = repository.rstrip("/") + "/"
     index = await catalog.download(f"{folder}index.yaml", limit=MAX_INDEX_BYTES)
-    entries: dict[str, Any] = await in_thread(partial(_entries, index, name))
+    with charged(_INDEX_GROWTH * len(index)):
+        entries: dict[str, Any] = await in_thread(partial(_entries, index, name))
     if (version := newest_of(entries, wanted)) is None:
         raise NotFoundError(f"the Helm repository has no chart {shown(name)} {shown(wanted)}")
     digest = str(entries[version].get("digest") or "").removeprefix("sha256:")

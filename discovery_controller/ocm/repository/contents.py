@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from discovery_controller.concurrency.budget import charge
 from discovery_controller.formats.sizes import format_size
 from discovery_controller.ocm.repository.errors import RepositoryError
 from discovery_controller.ocm.repository.source import RepositoryReader
@@ -46,4 +47,6 @@ class Artifacts:
         return await self._source.manifest(self._name, reference, self._caller)
 
     async def content(self, manifest: bytes, *, limit: int) -> bytes:
-        return await self._source.layer(self._name, content_layer(manifest, limit), self._caller)
+        layer = content_layer(manifest, limit)
+        charge(2 * layer.size)
+        return await self._source.layer(self._name, layer, self._caller)

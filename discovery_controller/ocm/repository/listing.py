@@ -4,19 +4,19 @@ A tag that reads like a version need not hold one: it may be an alias, or anothe
 its manifest tells, so the newest version is found by looking from the top until one is real.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import compress, starmap
 from typing import NamedTuple
 
 from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.ocm.repository.errors import NotFoundError
-from discovery_controller.ocm.repository.source import RepositoryReader
+from discovery_controller.ocm.repository.source import FEW_TAGS, RepositoryReader, rank_of
 from discovery_controller.ocm.semver import Version
-from discovery_controller.ocm.storage.layout import versions_of
 from discovery_controller.ocm.storage.store import Requester
 
 _INSPECTORS = 16
-_TAGS_ON_LOOP = 500
 
 
 class _Candidate(NamedTuple):
@@ -29,7 +29,8 @@ async def all_versions(
     sources: Sequence[RepositoryReader], name: str, caller: Requester
 ) -> list[str]:
     """Newest first. Of versions with equal precedence, such as two builds, one is kept."""
-    candidates = await _candidates(sources, name, caller, None)
+    merged, _ = await _candidates(sources, name, caller)
+    candidates = list(merged)
     real = await map_concurrently(
         lambda each: _is_real(each, name, caller), candidates, limit=_INSPECTORS
     )
@@ -43,7 +44,13 @@ async def newest_version(
     caller: Requester,
     accept: Callable[[Version], bool] | None,
 ) -> str | None:
-    for candidate in await _candidates(sources, name, caller, accept):
+    merged, count = await _candidates(sources, name, caller)
+    accepted = (each for each in merged if accept is None or accept(each.version))
+
+    def following() -> _Candidate | None:
+        return next(accepted, None)
+
+    while candidate := following() if count <= FEW_TAGS else await caller.off_loop(following):
         if await _is_real(candidate, name, caller):
             return candidate.version.text
     return None
@@ -54,33 +61,20 @@ async def _is_real(candidate: _Candidate, name: str, caller: Requester) -> bool:
 
 
 async def _candidates(
-    sources: Sequence[RepositoryReader],
-    name: str,
-    caller: Requester,
-    accept: Callable[[Version], bool] | None,
-) -> list[_Candidate]:
-    tags: list[tuple[str, RepositoryReader]] = []
+    sources: Sequence[RepositoryReader], name: str, caller: Requester
+) -> tuple[Iterator[_Candidate], int]:
+    """The highest first, and how many there are."""
+    rankings: list[Iterator[_Candidate]] = []
     absences: list[NotFoundError] = []
+    count = 0
     for source in sources:
         try:
-            tags += [(tag, source) for tag in await source.tags(name, caller)]
+            ranked = await source.ranked(name, caller)
         except NotFoundError as absence:
             absences.append(absence)
-    if len(absences) == len(sources):
+        else:
+            rankings.append(starmap(partial(_Candidate, source=source), ranked))
+            count += len(ranked)
+    if not rankings:
         raise NotFoundError.everywhere(absences)
-    if len(tags) <= _TAGS_ON_LOOP:
-        return _ranked(tags, accept)
-    return await caller.off_loop(lambda: _ranked(tags, accept))
-
-
-def _ranked(
-    tags: Iterable[tuple[str, RepositoryReader]], accept: Callable[[Version], bool] | None
-) -> list[_Candidate]:
-    candidates = [
-        _Candidate(version, tag, source)
-        for tag, source in tags
-        for version in map(Version.try_parse, versions_of(tag))
-        if version is not None and (accept is None or accept(version))
-    ]
-    # The spelling breaks ties, so that the choice does not depend on a registry's order of tags.
-    return sorted(candidates, key=lambda each: (each.version, each.version.text), reverse=True)
+    return heapq.merge(*rankings, key=lambda each: rank_of(each.version), reverse=True), count

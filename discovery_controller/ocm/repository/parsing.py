@@ -4,9 +4,9 @@ import sys
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.lru import memory_of
 from discovery_controller.concurrency.singleflight import SingleFlight
-from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.archive import is_gzip, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
 from discovery_controller.formats.sizes import KIB, format_size
@@ -47,8 +47,7 @@ class Parser:
     def __init__(self, flights: SingleFlight) -> None:
         self._flights = flights
         self._known: WeakValueDictionary[Pointer, Parsed] = WeakValueDictionary()
-        # No tenant gets both threads, so one tenant's huge descriptors hold up no other's.
-        self._threads = ThreadRunner("descriptor-parser", 2, per_tenant=1)
+        self._threads = limits.PARSER_THREADS.threads("descriptor-parser")
 
     async def parse(self, layer: Pointer, data: bytes, tenant: str) -> Parsed:
         parsed = self._known.get(layer)

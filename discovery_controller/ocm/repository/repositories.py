@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 from yarl import URL
 
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
-from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.config import OcmConfig, RegistryCredentials
 from discovery_controller.ocm.repository.catalog import OcmCatalog
@@ -80,8 +80,7 @@ class Repositories:
         self._sources: LruCache[RepositoryReader] = LruCache(_SOURCE_BYTES)
         self._tokens: LruCache[tuple[str, float]] = LruCache(_TOKEN_BYTES)
         self._hosts: WeakValueDictionary[tuple[str, int], HostPace] = WeakValueDictionary()
-        # These threads hash, rank tags and read files. Descriptors are parsed on the parser's own.
-        self._threads = ThreadRunner("repository", 8, per_tenant=2)
+        self._threads = limits.REPOSITORY_THREADS.threads("repository")
         self._trust = TrustStore(self._options.ca_file)
         self._transport: RegistryTransport | None = None
         if metrics is not None:

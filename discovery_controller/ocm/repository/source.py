@@ -5,12 +5,14 @@ three, so nothing that one tenant's credentials opened is served to a tenant wit
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
+from weakref import WeakValueDictionary, ref
 
+from discovery_controller.concurrency.budget import charged, hold
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.sizes import MIB
@@ -19,16 +21,20 @@ from discovery_controller.ocm.repository.artifacts import ArtifactReader
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
 from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_layer_size
 from discovery_controller.ocm.repository_spec import OciSpec, RepositorySpec
+from discovery_controller.ocm.semver import Version
 from discovery_controller.ocm.storage import layout
 from discovery_controller.ocm.storage.oci.metrics import AccessMetrics
 from discovery_controller.ocm.storage.store import AbsentError, ArtifactStore, ReadError, Requester
 
+FEW_TAGS = 500
+
 _BULK_BYTES = MIB
+_BYTES_PER_RANKED_TAG = 600
 # How long listing relies on having seen that a tag holds a component version.
 _LISTED_SECONDS = 30 * 60
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Fetched:
     descriptor: Descriptor
     manifest_digest: str
@@ -36,9 +42,10 @@ class Fetched:
     """Where the descriptor really came from, after resolvers."""
     memory: int = 0
     """The bytes that the descriptor occupies in memory."""
+    _entry: "_Entry | None" = field(default=None, repr=False, compare=False)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class _Entry:
     """What a tag pointed to when it was last checked. The descriptor follows in a second step."""
 
@@ -46,7 +53,12 @@ class _Entry:
     layer: layout.Pointer
     checked_at: float
     parsed: Parsed | None = None
-    fetched: Fetched | None = None
+    # The descriptor keeps its entry alive. A strong reference back would be a cycle.
+    result: ref[Fetched] | None = None
+
+    @property
+    def fetched(self) -> Fetched | None:
+        return self.result() if self.result else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +78,8 @@ class Shared:
     flights: SingleFlight
     parser: Parser
     metrics: AccessMetrics
+    entries: WeakValueDictionary[Hashable, _Entry] = field(default_factory=WeakValueDictionary)
+    """Of the descriptors in the cache, and of those outside it that a graph still uses."""
 
 
 class RepositoryReader:
@@ -85,11 +99,20 @@ class RepositoryReader:
         self._scope = scope
 
     def cached(self, id: ComponentId, not_before: float) -> Fetched | None:
-        entry: _Entry | None = self._shared.cache.get((self._scope, id))
-        if entry is None or entry.fetched is None or entry.checked_at < not_before:
+        entry = self._entry(id)
+        if entry is None or entry.checked_at < not_before or (fetched := entry.fetched) is None:
             return None
         self._shared.metrics.hits.inc()
-        return entry.fetched
+        return fetched
+
+    def _entry(self, id: ComponentId) -> _Entry | None:
+        key = (self._scope, id)
+        self._shared.cache.get(key)  # It counts as used.
+        return self._shared.entries.get(key)
+
+    def _forget(self, id: ComponentId) -> None:
+        self._shared.cache.discard((self._scope, id))
+        self._shared.entries.pop((self._scope, id), None)
 
     async def fetch(
         self, id: ComponentId, caller: Requester, admit: Callable[[int], None] | None
@@ -99,9 +122,9 @@ class RepositoryReader:
         flights, metrics = self._shared.flights, self._shared.metrics
         with self._explained():
             entry, checked_here = await self._locate(id, caller)
-            if entry.fetched is not None:
+            if (fetched := entry.fetched) is not None:
                 (metrics.revalidated if checked_here else metrics.merged).inc()
-                return entry.fetched
+                return fetched
             if admit is not None:
                 admit(entry.layer.size)
             key = (self._scope, id, entry.manifest_digest)
@@ -111,6 +134,31 @@ class RepositoryReader:
     async def tags(self, name: str, caller: Requester) -> list[str]:
         with self._explained():
             return await self._store.tags(name, caller)
+
+    async def ranked(self, name: str, caller: Requester) -> Sequence[tuple[Version, str]]:
+        """The versions that the tags may hold, each with its tag, the highest first."""
+        key, flights = (self._scope, "ranked", name), self._shared.flights
+        while True:
+            joined = key in flights
+            started, ranking = await flights.share(key, lambda: self._rank(key, name, caller))
+            if not joined or started >= caller.not_before:
+                hold(ranking, len(ranking) * _BYTES_PER_RANKED_TAG)
+                return ranking
+
+    async def _rank(
+        self, key: Hashable, name: str, caller: Requester
+    ) -> tuple[float, Sequence[tuple[Version, str]]]:
+        started, cache = time.monotonic(), self._shared.cache
+        tags = await self.tags(name, caller)
+        if len(tags) <= FEW_TAGS:
+            return started, _ranked(tags)
+        # A long list takes a second to rank, and is mostly the same as at the last poll.
+        if (known := cache.get(key)) is None or known[0] != tags:
+            size = len(tags) * _BYTES_PER_RANKED_TAG
+            with charged(size):
+                known = tags, await caller.off_loop(lambda: _ranked(tags))
+            cache.put(key, known, size)
+        return started, known[1]
 
     async def version_at(self, name: str, tag: str, caller: Requester) -> str | None:
         key, cache = (self._scope, "listed", name, tag), self._shared.cache
@@ -163,7 +211,7 @@ class RepositoryReader:
     async def _locate(self, id: ComponentId, caller: Requester) -> tuple[_Entry, bool]:
         """Return a fresh enough entry, and whether this call sent the request for the tag."""
         key, flights = (self._scope, id), self._shared.flights
-        entry: _Entry | None = self._shared.cache.get(key)
+        entry = self._entry(id)
         if entry is not None and entry.checked_at >= caller.not_before:
             return entry, False
         while True:
@@ -182,22 +230,22 @@ class RepositoryReader:
         try:
             stamped = await self._store.manifest(id.name, layout.tag_of(id.version), caller)
         except AbsentError as error:
-            cache.discard(key)
+            self._forget(id)
             return _Absence(str(error), error.status, started)
 
         digest = layout.digest_of(stamped.data)
-        previous: _Entry | None = cache.get(key)
+        previous = self._entry(id)
         if previous is not None and previous.manifest_digest == digest:
             previous.checked_at = stamped.checked_at
             return previous
         # The tag has moved: even if what follows fails, the old content must not be served.
-        cache.discard(key)
+        self._forget(id)
         reader = ArtifactReader(self._store, id.name, caller)
         layer = await reader.descriptor_layer(
             await caller.process(layout.parse_manifest, stamped.data)
         )
         check_layer_size(layer)
-        entry = _Entry(digest, layer, stamped.checked_at)
+        entry = self._shared.entries[key] = _Entry(digest, layer, stamped.checked_at)
         cache.put(key, entry, len(id.name))
         if previous is not None and previous.parsed is not None and previous.layer == layer:
             self._complete(entry, previous.parsed)
@@ -214,19 +262,19 @@ class RepositoryReader:
                 raise ReadError(f"the tag holds the descriptor of {str(found)[:300]!r} instead")
         except ReadError:
             # The version may be pushed again to repair it, so the next attempt checks the tag.
-            self._shared.cache.discard((self._scope, id))
+            self._forget(id)
             raise
         return self._complete(entry, parsed)
 
     def _complete(self, entry: _Entry, parsed: Parsed) -> Fetched:
-        entry.parsed = parsed
-        entry.fetched = Fetched(parsed.descriptor, entry.manifest_digest, self.spec, parsed.memory)
-        cache, key = self._shared.cache, (self._scope, parsed.descriptor.id)
+        descriptor, memory = parsed.descriptor, parsed.memory
+        fetched = Fetched(descriptor, entry.manifest_digest, self.spec, memory, entry)
+        entry.parsed, entry.result = parsed, ref(fetched)
+        key = (self._scope, descriptor.id)
         # During the download a later check may have found that the tag has moved on or is gone.
-        current: _Entry | None = cache.get(key)
-        if current is not None and current.manifest_digest == entry.manifest_digest:
-            cache.put(key, entry, parsed.memory)
-        return entry.fetched
+        if self._shared.entries.get(key) is entry:
+            self._shared.cache.put(key, fetched, memory)
+        return fetched
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -244,3 +292,18 @@ class RepositoryReader:
                 credentials_matched=self._has_credentials,
                 retry_after=None if wait is None else timedelta(seconds=wait),
             ) from None
+
+
+def _ranked(tags: Iterable[str]) -> list[tuple[Version, str]]:
+    found = [
+        (version, tag)
+        for tag in tags
+        for version in map(Version.try_parse, layout.versions_of(tag))
+        if version is not None
+    ]
+    return sorted(found, key=lambda each: rank_of(each[0]), reverse=True)
+
+
+def rank_of(version: Version) -> tuple[object, ...]:
+    """The spelling breaks ties, so that no choice depends on a registry's order of tags."""
+    return *version.precedence, version.text

@@ -1,11 +1,18 @@
 """Descriptors as CEL sees them."""
 
+import re
+import sys
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
+
+import orjson
 
 from discovery_controller.cel import from_json
+from discovery_controller.concurrency.budget import hold
 from discovery_controller.formats.json_types import Json
+from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
 from discovery_controller.ocm.graph.model import Graph
@@ -15,16 +22,82 @@ from discovery_controller.pipeline.scheduler import Work
 _BYTES_PER_UNIT = 16
 _LONGEST_NAME = 300
 
-_views: WeakKeyDictionary[Descriptor, Json] = WeakKeyDictionary()
+_KEPT_VIEWS_BYTES = 32 * MIB
+# An expression can reach a label only by that word, or by an index that is not a number.
+_MAY_READ_LABELS = re.compile(r"labels|(?<!\bin)(?<![\s(,:?\[+=])\s*\[\??\s*[^\d\s]|//")
+_LARGE_INTEGER = re.compile(rb"[:,\[]-?[0-9]{16}")
+
+
+class _Views:
+    """Keeps views as long as their descriptors, while there is room. Threads share it."""
+
+    def __init__(self) -> None:
+        self._views: WeakKeyDictionary[Descriptor, Json] = WeakKeyDictionary()
+        self._bytes = 0
+        self._lock = threading.RLock()
+
+    def get(self, descriptor: Descriptor, work: Work) -> tuple[Json, int]:
+        """The view, and the memory that it takes if it is not kept."""
+        if (view := self._views.get(descriptor)) is not None:
+            return view, 0
+        work.step(descriptor.size / _BYTES_PER_UNIT)
+        view = from_json(descriptor.document)
+        size = _copied_bytes(view, descriptor.document)
+        with self._lock:
+            if self._bytes + size > _KEPT_VIEWS_BYTES:
+                return view, size
+            if size:
+                self._count(size)
+                finalize(descriptor, self._count, -size)
+            return self._views.setdefault(descriptor, view), 0
+
+    def _count(self, size: int) -> None:
+        with self._lock:
+            self._bytes += size
+
+
+_views = _Views()
 
 
 def view_of(descriptor: Descriptor, work: Work) -> Json:
-    """The document with every number a double: made once, and kept as long as the descriptor."""
-    view = _views.get(descriptor)
-    if view is None:
-        work.step(descriptor.size / _BYTES_PER_UNIT)
-        view = _views.setdefault(descriptor, from_json(descriptor.document))
-    return view
+    """The document with every number a double."""
+    return _views.get(descriptor, work)[0]
+
+
+def views_for(source: str, components: Sequence[Selected], work: Work) -> list[Json]:
+    """The views that one expression sees together. They count against the memory budget."""
+    views, reads_labels = [], _MAY_READ_LABELS.search(source)
+    for selected in components:
+        work.step(10)
+        document = selected.descriptor.document
+        view, size = _views.get(selected.descriptor, work)
+        # Unread, an integer gives the same JSON as its double, unless it is too large for one.
+        if size and not reads_labels and not _LARGE_INTEGER.search(orjson.dumps(document)):
+            view = _with_stored_labels(view, document)
+            size = _copied_bytes(view, document)
+        if size:
+            hold(view, size)
+        views.append(selected.trim(view))
+    return views
+
+
+def _with_stored_labels(view: Any, stored: Any) -> Any:
+    """Undoes the copying of labels in a view that nobody else has."""
+    if view is stored or not isinstance(view, dict | list):
+        return view
+    keys = list(view) if isinstance(view, dict) else range(len(view))
+    for key in keys:
+        view[key] = stored[key] if key == "labels" else _with_stored_labels(view[key], stored[key])
+    return stored if all(view[key] is stored[key] for key in keys) else view
+
+
+def _copied_bytes(view: Any, stored: Any) -> int:
+    if view is stored:
+        return 0
+    if isinstance(view, dict):
+        return sys.getsizeof(view) + sum(map(_copied_bytes, view.values(), stored.values()))
+    parts = map(_copied_bytes, view, stored) if isinstance(view, list) else ()
+    return sys.getsizeof(view) + sum(parts)
 
 
 def reference_identity(reference: Reference) -> dict[str, str]:
@@ -43,10 +116,14 @@ def located(owner: ComponentId, kind: str = "resource", element: Json | None = N
 class VisibleComponents:
     """The components that an evaluation can see, for functions that ask where a value is from."""
 
-    def __init__(self, graph: Graph, components: Sequence[Selected], work: Work) -> None:
+    def __init__(
+        self, graph: Graph, components: Sequence[Selected], work: Work, views: Sequence[Json] = ()
+    ) -> None:
+        """Several components need their `views`."""
         self._graph = graph
         self._components = components
         self._work = work
+        self._views = views
         self._owners: dict[int, ComponentId] | None = None
 
     def origin_of(self, access: Mapping[str, Any]) -> Origin | None:
@@ -61,8 +138,8 @@ class VisibleComponents:
     def _index(self) -> dict[int, ComponentId]:
         if self._owners is None:
             self._owners = {}
-            for selected in self._components:
-                component = view_of(selected.descriptor, self._work)["component"]
+            for selected, view in zip(self._components, self._views, strict=True):
+                component = view["component"]
                 artifacts = [*(component["resources"] or ()), *(component["sources"] or ())]
                 self._work.step(len(artifacts) + 4)
                 self._owners.update((id(each["access"]), selected.id) for each in artifacts)

@@ -1,7 +1,8 @@
 """What a reconcile is handed besides its object."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Generic, cast
@@ -14,7 +15,11 @@ from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.controller.events import Events
 from discovery_controller.runtime.controller.status import REMOVE, StatusWriter
 from discovery_controller.runtime.controller.waiting import Cancellation, Slot
-from discovery_controller.runtime.errors import ConfigurationError, require_timedelta
+from discovery_controller.runtime.errors import (
+    ConfigurationError,
+    ControllerError,
+    require_timedelta,
+)
 from discovery_controller.runtime.objects.resource import Key, StatusT
 
 
@@ -79,6 +84,32 @@ class Context(Generic[StatusT]):
         cancellable = self._cancellation.scope() if cancel_on_change else nullcontext()
         async with self._slot.given_up(), cancellable:
             yield
+
+    @asynccontextmanager
+    async def if_slow(self, after: timedelta, say: Callable[[], None]) -> AsyncIterator[None]:
+        """If the block takes longer than `after`, call `say` to change the status, and store it.
+
+        Use it to tell why an object is not ready yet, at no cost to reconciles that are quick.
+        """
+        writing = False
+
+        async def tell() -> None:
+            nonlocal writing
+            await asyncio.sleep(after.total_seconds())
+            async with self._slot.reporting:
+                writing = True
+                say()
+                with suppress(ControllerError):  # The final write meets it again.
+                    await self.flush_status()
+
+        task = asyncio.create_task(tell())
+        try:
+            yield
+        finally:
+            if not writing:
+                task.cancel()
+            elif not task.done():
+                await task
 
     def retry_within(self, delay: timedelta) -> None:
         """If this reconcile fails, run it again after `delay` at the latest.

@@ -62,7 +62,9 @@ class StatusWriter:
             await self._send(_operations(changes, exists=stored is not None), stored)
         self._own_changes |= changes
         self._written = current
-        self.direct_fields = {}
+        # A field may have been set while the write was under way.
+        direct = self.direct_fields.items()
+        self.direct_fields = {n: v for n, v in direct if n not in changes or changes[n] is not v}
 
     def _stored(self) -> Json | None:
         status: Json | None = self._entry.json().get("status")

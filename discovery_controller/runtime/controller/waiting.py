@@ -11,6 +11,8 @@ class Slots:
     def __init__(self, size: int) -> None:
         self._free = asyncio.Semaphore(size)
         self.in_use = 0
+        # When thousands of reconciles wait, saying so must not crowd out their results.
+        self.reporting = asyncio.Semaphore(2)
 
     async def take(self) -> "Slot":
         slot = Slot(self)
@@ -22,6 +24,7 @@ class Slot:
     """The slot of one reconcile. Releasing it twice is harmless."""
 
     def __init__(self, slots: Slots) -> None:
+        self.reporting = slots.reporting
         self._slots = slots
         self._held = False
         self._waits = 0

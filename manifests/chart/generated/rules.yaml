@@ -196,9 +196,16 @@ controllers:
     - delivery.ocm.software
     resources:
     - discoveries
-    - resources
     verbs:
     - list
+  - apiGroups:
+    - delivery.ocm.software
+    resources:
+    - resources
+    verbs:
+    - get
+    - list
+    - watch
   - apiGroups:
     - events.k8s.io
     resources:

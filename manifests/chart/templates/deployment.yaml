@@ -127,7 +127,7 @@ spec:
         - name: tmp
           emptyDir:
             medium: Memory
-            sizeLimit: 16Mi
+            sizeLimit: 384Mi
         {{- with .Values.registryCA.configMap }}
         - name: registry-ca
           configMap:

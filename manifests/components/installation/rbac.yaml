@@ -40,9 +40,16 @@ rules:
   - delivery.ocm.software
   resources:
   - discoveries
-  - resources
   verbs:
   - list
+- apiGroups:
+  - delivery.ocm.software
+  resources:
+  - resources
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:

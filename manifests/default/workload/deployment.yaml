@@ -92,4 +92,4 @@ spec:
         - name: tmp
           emptyDir:
             medium: Memory
-            sizeLimit: 16Mi
+            sizeLimit: 384Mi

@@ -70,7 +70,7 @@ def test_a_bad_document_is_reported_with_its_number_and_cause(second, cause):
     ("source", "cause"),
     [
         (tgz({"a.yaml": ONE, "chart/Chart.yaml": ""}), "chart/Chart.yaml: Helm charts"),
-        ({"kustomization.yaml": b""}, "kustomize is not supported"),
+        ({"kustomization.yaml": b""}, "a kustomization must be built"),
         (tgz({"d/a.yaml": "kind: ["}), "d/a.yaml, document 1"),
         (tgz({"a.yaml": ONE})[:-12], "truncated"),
         (gzip.compress(b" " * (MAX_SOURCE_BYTES + 1), 1), "limit of 64 MiB"),

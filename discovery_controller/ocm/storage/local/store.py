@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.ocm.storage import layout
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 class LocalStore:
     def __init__(self, path: Path, flights: SingleFlight) -> None:
-        self.bulk = FairSemaphore(2)
+        self.bulk = limits.LARGE_DOWNLOADS.semaphore()
         self._path = path
         self._flights = flights
         self._contents: Contents | None = None

@@ -4,6 +4,7 @@ import re
 
 from yarl import URL
 
+from discovery_controller.concurrency.budget import hold
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.repository_spec import OciSpec
 from discovery_controller.ocm.storage import layout
@@ -15,6 +16,8 @@ from discovery_controller.ocm.storage.store import AbsentError, ReadError, Reque
 MAX_TAG_LIST_BYTES = 8 * MIB
 MAX_TAG_PAGES = 1000
 MAX_TAGS = 100_000
+# Parsed, a list of short tags takes so many times its text.
+_TAG_LIST_GROWTH = 10
 
 _MANIFEST_TYPES = f"{layout.IMAGE_MANIFEST}, {layout.IMAGE_INDEX}"
 _MANIFEST_TOO_LARGE = (
@@ -85,6 +88,7 @@ class RegistryClient:
                     raise
                 raise ReadError(f"a page of tags is missing: {error}", status=404) from None
             room -= len(response.body)
+            hold(response, _TAG_LIST_GROWTH * len(response.body))
             page = await caller.process(_tags_of, response.body)
             url = self._next_page(response)
             if len(tags) + len(page) > MAX_TAGS or (url and len(visited) == MAX_TAG_PAGES):

@@ -11,8 +11,8 @@ from typing import Any
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.lru import LruCache
-from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.storage.oci.egress_policy import Guard, RefusedError
 
@@ -25,7 +25,7 @@ class GuardedResolver(AbstractResolver):
         self._guard = guard
         # A lookup cannot be interrupted. Each host is limited, so that one whose name server is
         # dead does not hold up the others.
-        self._threads = ThreadRunner("registry-dns", 64, per_tenant=4)
+        self._threads = limits.DNS_THREADS.threads("registry-dns")
         self._passed: LruCache[float] = LruCache(MIB)
 
     async def resolve(

@@ -5,13 +5,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 
 # A host that stopped complaining regains one slot in this many seconds.
 _RECOVERY_SECONDS = 2.0
-# Large descriptors that are downloaded or parsed at a time.
-_BULK_SLOTS = 4
-_BULK_SLOTS_PER_TENANT = 2
 # A request this old may be cancelled to give its slot to a tenant that holds fewer.
 _STUCK_SECONDS = 2.0
 _WATCH_SECONDS = 0.05
@@ -26,7 +24,7 @@ class HostPace:
 
     def __init__(self, concurrency: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.slots = FairSemaphore(concurrency)
-        self.bulk = FairSemaphore(_BULK_SLOTS, per_tenant=_BULK_SLOTS_PER_TENANT)
+        self.bulk = limits.LARGE_DOWNLOADS.semaphore()
         self._ceiling = concurrency
         self._clock = clock
         self._lowered_at = self._changed_at = float("-inf")

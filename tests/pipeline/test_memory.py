@@ -6,11 +6,15 @@ from weakref import WeakSet
 
 import pytest
 
+from discovery_controller.concurrency.budget import MemoryBudget, charge
+from discovery_controller.formats.sizes import MIB
 from discovery_controller.pipeline import ExtractError, Payload, default_pipeline
-from discovery_controller.pipeline.backlog import PLACES, PLACES_PER_TENANT, SMALL_BYTES, Backlog
 from discovery_controller.pipeline.scheduler import Scheduler
 from tests.garbage import Large, no_collections
 from tests.pipeline.catalogs import MemoryCatalog, chain, request_for, until
+
+# With results of this size, so many fit into the budget, and into one namespace's share.
+RESULT_BYTES, PLACES, PLACES_PER_TENANT = 4 * MIB, 32, 4
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +30,8 @@ class Stages:
 
     def __init__(self):
         self.alive, self.made, self.written = WeakSet(), 0, []
-        self.backlog, self.catalog = Backlog(), MemoryCatalog(chain(1))
+        self.budget = MemoryBudget(PLACES * RESULT_BYTES + MIB, MemoryError)
+        self.catalog, self.accounts = MemoryCatalog(chain(1)), {}
         self.pipeline = replace(default_pipeline(), extractor=self, writer=self)
         self.kept = {}
 
@@ -34,26 +39,28 @@ class Stages:
         pass
 
     def extract(self, selection, query, work):
-        record = Large(text="" if query.include_descendants else "x" * SMALL_BYTES)
+        record = Large()
         self.alive.add(record)
         self.made += 1
         return Payload("extracted", [record])
 
     async def write(self, request, outcome):
+        charge(1000 if request.name == "small" else RESULT_BYTES)
         self.written.append(request.name)
         self.kept[request.name] = outcome
 
-    def start(self, name, tenant="team", *, stored=False):
+    def start(self, name, tenant="team"):
+        request = replace(request_for(self.catalog), tenant=tenant, name=name)
+        account = self.accounts[name] = self.budget.account(tenant)
+
         async def run():
-            request = request_for(self.catalog, {"includeDescendants": name == "small"})
-            request = replace(request, tenant=tenant, name=name)
-            await self.pipeline.run(request, throttle=self.backlog.throttle(lambda _: stored))
+            await self.pipeline.run(request)
 
-        return asyncio.create_task(run())
+        return asyncio.create_task(account.run(run))
 
-    def store(self, name, tenant="team"):
+    def store(self, name):
         del self.kept[name]
-        self.backlog.release(tenant, name)
+        self.accounts[name].close()
 
     async def until_at_rest(self, *, made, written):
         await until(lambda: (self.made, len(self.written)) == (made, written))
@@ -75,16 +82,15 @@ async def test_large_results_wait_without_memory_and_each_is_written_once():
     assert sorted(stages.written) == sorted(names)
 
 
-async def test_small_and_unchanged_results_and_other_tenants_do_not_wait():
+async def test_small_results_and_other_tenants_do_not_wait():
     stages = Stages()
     await asyncio.gather(*(stages.start(str(number)) for number in range(PLACES_PER_TENANT)))
 
     async with asyncio.timeout(60):
         await stages.start("small")
-        await stages.start("unchanged", stored=True)
         await stages.start("large", "neighbour")
 
-    assert stages.made == len(stages.written) == PLACES_PER_TENANT + 3
+    assert stages.made == len(stages.written) == PLACES_PER_TENANT + 2
 
 
 async def test_the_bound_also_holds_over_many_tenants():
@@ -92,7 +98,7 @@ async def test_the_bound_also_holds_over_many_tenants():
     runs = [stages.start(str(number), str(number)) for number in range(PLACES + 1)]
     await stages.until_at_rest(made=PLACES + 1, written=PLACES)
 
-    stages.store(stages.written[0], stages.written[0])
+    stages.store(stages.written[0])
 
     await asyncio.gather(*runs)
     assert stages.made == PLACES + 2
@@ -105,7 +111,7 @@ async def test_a_run_that_is_stopped_while_it_waits_frees_no_place_and_keeps_non
     await stages.until_at_rest(made=PLACES_PER_TENANT + 1, written=PLACES_PER_TENANT)
     stopped.cancel()
     await asyncio.wait([stopped])
-    stages.backlog.release("team", "stopped")
+    stages.accounts["stopped"].close()
 
     following = stages.start("following")
     await stages.until_at_rest(made=PLACES_PER_TENANT + 2, written=PLACES_PER_TENANT)

@@ -1,0 +1,1 @@
+"""Renders tenants' charts and kustomizations with the real programs, in a sandbox."""
