@@ -227,9 +227,11 @@ def _hash(*inputs: object) -> bytes:
 
 
 def _kept(manifest: Manifest) -> Manifest:
-    """Helm never deletes what is in a chart's `crds/`. The object's own annotation may."""
+    """As with Helm, what is in `crds/` is not deleted, and serves every release of the chart."""
     policy = manifest.directives.delete_policy or "Orphan"
-    return replace(manifest, directives=replace(manifest.directives, delete_policy=policy))
+    return replace(
+        manifest, directives=replace(manifest.directives, delete_policy=policy, shared=True)
+    )
 
 
 def _held(loaded: Loaded) -> Loaded:

@@ -43,8 +43,9 @@ def attempts(outside, url):
 
     link, remote = (f"{outside}/object.yaml",), f"{url}/object.yaml"
     patcher = {"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": {"name": "it"}}
-    plugin = "{apiVersion: x/v1, kind: X, metadata: {name: it, annotations: {%s}}}" % (
-        "config.kubernetes.io/function: 'exec: {path: /bin/true}'"
+    function = {"config.kubernetes.io/function": "exec: {path: /bin/true}"}
+    plugin = json.dumps(
+        {"apiVersion": "x/v1", "kind": "X", "metadata": {"name": "it", "annotations": function}}
     )
     looks_up = '{{ lookup "v1" "Secret" "a" "b" }}'
     return {

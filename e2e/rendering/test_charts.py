@@ -11,7 +11,7 @@ from discovery_controller.testing import eventually
 from e2e.harness.manifests import helm
 from e2e.installation.objects import config_map, make
 from e2e.installation.site import CONFIG_MAPS, Site
-from e2e.rendering.sources import CHART, Publisher, web_server
+from e2e.rendering.sources import CHART, Publisher, in_config_map, web_server
 from tests.ocm.scripted_registry import basic
 
 KINDS = [
@@ -68,6 +68,8 @@ def test_a_chart_that_holds_a_crd_and_its_instance_installs_where_that_is_new(si
     site.gone(definition)
     installation = site.install(source=publisher.config_map())
     assert site.read(config_map("settings"))["data"]["hasCarts"] == "true"
+    second = Site(site.plane)
+    second.uninstall(second.install(source=in_config_map(second, publisher.file.read_bytes())))
     site.uninstall(installation)
     assert site.untouched(definition)
 

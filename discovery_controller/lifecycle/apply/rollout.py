@@ -35,7 +35,7 @@ class Rollout:
         self._ordinary: dict[Identity, Dependent] = {}
 
     async def run(self, manifests: Sequence[Manifest], release: Release) -> Progress:
-        placed = await self.place(hooks.without_tests(manifests))
+        placed = await self._without_others(await self.place(hooks.without_tests(manifests)))
         hooked = [each for each in placed if each.is_hook]
         self._ordinary = {each.identity: each for each in placed if not each.is_hook}
         dependents = list(self._ordinary.values())
@@ -76,6 +76,14 @@ class Rollout:
         return place(
             manifests, await self._served(manifests), {} if alone else self._entries, options
         )
+
+    async def _without_others(self, placed: list[Dependent]) -> list[Dependent]:
+        """Leave out the shared objects that another owner looks after."""
+        owner = self._workspace.owner
+        shared = {d.identity: d.manifest.version for d in placed if d.manifest.directives.shared}
+        seen = await self._cluster.observe(shared, owner, metadata_only=True)
+        theirs = {i for i, live in seen.items() if isinstance(live, dict) and owner.rival(live)}
+        return [d for d in placed if d.identity not in theirs or d.adoption_policy == "Always"]
 
     async def run_hooks(
         self, hooked: Sequence[Dependent], event: str, number: int, waves: Sequence[Wave] = ()

@@ -65,6 +65,8 @@ class Directives:
     reapply_interval: timedelta | None = None
     status_hint: Hints = Hints()
     hook: Hook | None = None
+    shared: bool = False
+    """Whether the object is left out of the set while it has another owner."""
 
 
 def read_directives(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Directives:
