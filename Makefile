@@ -15,7 +15,7 @@ SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test lint format manifests oracle page-test monitoring-test \
+.PHONY: help setup demo test lint format manifests kinds oracle page-test monitoring-test \
 	operators-test packaging-test chaos chaos-short bench
 
 help: ## List the targets
@@ -47,6 +47,7 @@ lint: $(INSTALLED) ## Check style, types, layers, generated files and compatibil
 	$(BIN)/python hack/generate_crds.py --check
 	$(BIN)/python hack/generate_manifests.py --check
 	$(BIN)/python hack/generate_api_reference.py --check
+	$(BIN)/python hack/generate_kinds.py --check
 	$(BIN)/python -m hack.check_compatibility
 
 format: $(INSTALLED) ## Format the code and sort its imports
@@ -57,6 +58,9 @@ manifests: $(INSTALLED) ## Generate the CRDs, the other derived manifests and th
 	$(BIN)/python hack/generate_crds.py
 	$(BIN)/python hack/generate_manifests.py
 	$(BIN)/python hack/generate_api_reference.py
+
+kinds: $(INSTALLED) ## Generate the models of the built-in kinds from a local API server
+	$(BIN)/python hack/generate_kinds.py
 
 oracle: $(INSTALLED) ## Compare CEL and SemVer with the Go libraries (needs Go)
 	$(BIN)/python hack/oracle/run.py $(ARGS)

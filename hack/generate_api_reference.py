@@ -39,7 +39,16 @@ variables. A name after "Here" only shortens a signature, and cannot be imported
 # The package makes these itself, so their constructors are not public.
 HANDED_OUT = {
     *("Builder", "Cache", "Change", "Context", "Controller", "Endpoint", "Events", "Result"),
-    *("PodCalls", "ProcessOutput", "RemoteProcess", "Scale", "Tunnel"),
+    *(
+        "Admission",
+        "Cluster",
+        "Reconciled",
+        "PodCalls",
+        "ProcessOutput",
+        "RemoteProcess",
+        "Scale",
+        "Tunnel",
+    ),
     *("AuditedChange", "Call", "WebSocket"),
     *("Descriptor", "Manifest", "Outcome", "Pipeline", "Progress", "Reference", "Work"),
 }

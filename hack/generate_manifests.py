@@ -7,6 +7,7 @@ it gets copies. With --check this writes nothing, and fails if a file is not wha
 import argparse
 import json
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from discovery_controller.formats.yaml.documents import dump_yaml, load_yaml
@@ -36,7 +37,20 @@ def wanted_files(directory: Path) -> dict[str, str]:
     panels = json.dumps(dashboard(), indent=2) + "\n"
     crds = generate_crds.wanted_files()
     del crds["kustomization.yaml"]
+    workload = rbac.WORKLOAD
+    deployment = workload.deployment(
+        f"{rbac.NAME}:{version(rbac.NAME)}",
+        arguments=["--deny-loopback"],
+        memory=("256Mi", "1Gi"),
+        # Charts are unpacked there to be rendered.
+        scratch="384Mi",
+    )
     return {
+        "default/namespace.yaml": as_yaml(workload.own_namespace()),
+        "default/service-account.yaml": as_yaml(workload.service_account()),
+        "default/metrics-service.yaml": as_yaml(workload.metrics_service()),
+        "default/workload/deployment.yaml": as_yaml(deployment),
+        "default/workload/disruption-budget.yaml": as_yaml(workload.disruption_budget()),
         "default/rbac.yaml": as_yaml(*rbac.default_grants()),
         "default/user-roles.yaml": as_yaml(*rbac.user_roles(rbac.NAME, rbac.user_permissions())),
         "overlays/discovery-only/rbac.yaml": as_yaml(beside_upstream),

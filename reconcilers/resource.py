@@ -112,7 +112,7 @@ def setup(manager: Manager) -> None:
         .reasons(*COMMON_REASONS, *_REASONS)
     )
     # A controller of one namespace has no right to a cluster-scoped kind.
-    if manager.namespace is None:
+    if not manager.namespaces:
         wake = only_terminating(manager, Resource, DEPLOYERS_BY_RESOURCE)
         builder.watches(Deployer, enqueue=wake, when=generation_changed)
     workers = services.settings.workers

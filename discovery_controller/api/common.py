@@ -1,27 +1,14 @@
 """What upstream's kinds share: configuration references and suspension."""
 
-from datetime import timedelta
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import Field
 
-from discovery_controller.formats.duration import format_duration, parse_duration
 from discovery_controller.runtime.crd.markers import ValidationRule
 from discovery_controller.runtime.objects.resource import Model, Status
 
 DELIVERY_API_VERSION = "delivery.ocm.software/v1alpha1"
 LIFECYCLE_API_VERSION = "lifecycle.discovery-controller.dev/v1alpha1"
-
-
-Duration = Annotated[
-    timedelta,
-    BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value),
-    PlainSerializer(format_duration, when_used="json"),
-    WithJsonSchema({"type": "string", "maxLength": 64}),
-    ValidationRule(
-        "duration(self) >= duration('0s')", "must be a duration such as 30s, 10m or 1h30m"
-    ),
-]
 
 
 class ConfigRef(Model):

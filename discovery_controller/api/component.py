@@ -8,10 +8,10 @@ from discovery_controller.api.common import (
     DELIVERY_API_VERSION,
     ConfiguredSpec,
     ConfiguredStatus,
-    Duration,
 )
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions
+from discovery_controller.runtime.objects.generated import Duration
 from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource
 
 

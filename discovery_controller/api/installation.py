@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from discovery_controller.api.common import LIFECYCLE_API_VERSION, Duration
+from discovery_controller.api.common import LIFECYCLE_API_VERSION
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.crd.markers import Column, CrdOptions, ValidationRule
+from discovery_controller.runtime.objects.generated import Duration
 from discovery_controller.runtime.objects.resource import LocalRef, Model, Resource, Status
 
 AdoptionPolicy = Literal["IfUnowned", "Never", "Always"]

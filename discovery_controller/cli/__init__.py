@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from discovery_controller.runtime.errors import NO_THREAD, is_lack_of_threads
+
 __all__ = ["main"]
 
 # Each command's module, in the order of the help page.
@@ -28,6 +30,8 @@ _COMMANDS = {
     "plan": "plan.command",
     "sample": "demo.sample",
     "run": "run.command",
+    "init": "author",
+    "import-crd": "author",
     "demo": "demo",
     "completion": "completion",
 }
@@ -47,11 +51,13 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(_GC_THRESHOLD)
+        if sys.stdout is None:  # It was closed. A write to this one fails, with a clear message.
+            sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -60,6 +66,10 @@ class _Commands(click.Group):
             # Otherwise the interpreter complains when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_PIPE_CLOSED)
+        except RuntimeError as error:
+            if not is_lack_of_threads(error):
+                raise
+            raise click.ClickException(NO_THREAD) from None
 
 
 @click.group(

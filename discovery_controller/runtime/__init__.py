@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from discovery_controller.formats.json_types import Json
+    from discovery_controller.runtime.cache.cluster import Cluster
     from discovery_controller.runtime.cache.reader import Cache
     from discovery_controller.runtime.cache.store import Index, Projection
     from discovery_controller.runtime.client.config import ClusterConfig
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from discovery_controller.runtime.client.streams import ProcessOutput, RemoteProcess, Tunnel
     from discovery_controller.runtime.client.typed import Client
     from discovery_controller.runtime.controller.backoff import Backoff
-    from discovery_controller.runtime.controller.builder import Builder, Controller, Reconcile
+    from discovery_controller.runtime.controller.builder import ALL, Builder, Controller, Reconcile
     from discovery_controller.runtime.controller.conditions import (
         Report,
         remove_condition,
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
         Conflict,
         ConnectionFailed,
         ControllerError,
+        Denied,
         EvictionBlocked,
         Forbidden,
         Gone,
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
         LeadershipLost,
         NotFound,
         NotWatched,
+        OwnershipConflict,
         ReconcileError,
         SyncFailed,
         TerminalError,
@@ -74,6 +77,14 @@ if TYPE_CHECKING:
     from discovery_controller.runtime.logs import configure_logging
     from discovery_controller.runtime.manager.election import Election
     from discovery_controller.runtime.manager.manager import Manager
+    from discovery_controller.runtime.objects.generated import (
+        Duration,
+        GeneratedModel,
+        GeneratedObject,
+        MicroTime,
+        Quantity,
+        parse_quantity,
+    )
     from discovery_controller.runtime.objects.rbac import Permission, policy_rules
     from discovery_controller.runtime.objects.resource import (
         Condition,
@@ -87,15 +98,21 @@ if TYPE_CHECKING:
         ResourceType,
         Status,
     )
+    from discovery_controller.runtime.operator.program import main
+    from discovery_controller.runtime.webhook.admission import Admission
+    from discovery_controller.runtime.webhook.webhooks import Webhooks
 
 __all__ = [
+    "ALL",
     "POD",
+    "Admission",
     "ApiError",
     "Backoff",
     "Builder",
     "Cache",
     "Change",
     "Client",
+    "Cluster",
     "ClusterConfig",
     "Column",
     "Condition",
@@ -108,11 +125,15 @@ __all__ = [
     "ControllerError",
     "CrdError",
     "CrdOptions",
+    "Denied",
+    "Duration",
     "Election",
     "Endpoint",
     "Events",
     "EvictionBlocked",
     "Forbidden",
+    "GeneratedModel",
+    "GeneratedObject",
     "Gone",
     "Index",
     "Invalid",
@@ -122,17 +143,20 @@ __all__ = [
     "LeadershipLost",
     "LocalRef",
     "Manager",
+    "MicroTime",
     "Model",
     "NotFound",
     "NotWatched",
     "Object",
     "ObjectMeta",
     "OwnerReference",
+    "OwnershipConflict",
     "Permission",
     "PodCalls",
     "Predicate",
     "ProcessOutput",
     "Projection",
+    "Quantity",
     "Reconcile",
     "ReconcileError",
     "RemoteProcess",
@@ -151,11 +175,14 @@ __all__ = [
     "Trigger",
     "Tunnel",
     "ValidationRule",
+    "Webhooks",
     "any_of",
     "changed",
     "configure_logging",
     "crd_for",
     "generation_changed",
+    "main",
+    "parse_quantity",
     "policy_rules",
     "remove_condition",
     "report_kstatus",

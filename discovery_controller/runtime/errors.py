@@ -8,6 +8,7 @@ ControllerError
     NotWatched           a cache read of something that no informer holds
     SyncFailed           a cache did not fill in time
     LeadershipLost       this replica may no longer write
+    Denied               raised by an admission hook
     ReconcileError       raised by a reconciler: retried, unless it is a TerminalError
 """
 
@@ -124,6 +125,25 @@ class TerminalError(ReconcileError):
     """A failure that no retry can mend. Only a watch event runs the object again."""
 
 
+class OwnershipConflict(ReconcileError):
+    """An apply would have taken an object that is someone else's."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("OwnershipConflict", message)
+
+
+class Denied(ControllerError):
+    """Raised by an admission hook to refuse a request. `field` is a path such as `spec.size`."""
+
+    message: str
+    field: str | None
+
+    def __init__(self, message: str, *, field: str | None = None) -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.message = message
+        self.field = field
+
+
 def drop_tracebacks(error: BaseException) -> None:
     """Remove the tracebacks of `error` and its causes, which frees their frames' variables.
 
@@ -139,3 +159,10 @@ def drop_tracebacks(error: BaseException) -> None:
             waiting += (current.__cause__, current.__context__)
             if isinstance(current, BaseExceptionGroup):
                 waiting += current.exceptions
+
+
+NO_THREAD = "the system has no thread to spare: raise the limit on processes, or on memory"
+
+
+def is_lack_of_threads(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and str(error) == "can't start new thread"

@@ -6,20 +6,25 @@ import secrets
 import ssl
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.testing.admin import Admin, Manifest
 from discovery_controller.testing.errors import KubectlError, RequestError
 from discovery_controller.testing.http import exchange
-from discovery_controller.testing.ports import LOOPBACK, reserved_port
+from discovery_controller.testing.ports import LOOPBACK, free_port, reserved_port
 from discovery_controller.testing.process import Process
 from discovery_controller.testing.programs import find_program, find_programs
 from discovery_controller.testing.waiting import eventually
 
+if TYPE_CHECKING:
+    from discovery_controller.runtime import Manager, Webhooks
+
+_REGISTRATION_SECONDS = 1.0
 _FRONT_PROXY_NAME = "front-proxy-client"
 _CONTROLLERS = (
     "garbage-collector-controller",
@@ -111,6 +116,35 @@ class ControlPlane(Admin):
             # A running garbage collector would need up to a minute to notice the new kinds.
             self.stop_controller_manager()
             self.start_controller_manager(*self._more_controllers)
+
+    @contextmanager
+    def calling(self, webhooks: "Webhooks", manager: "Manager") -> Iterator[None]:
+        """For the length of a `with` block, call `webhooks`, which `manager` is made to serve.
+
+        Install the CRDs before, and run the manager inside the block.
+        """
+        pair, port = self._authority.server(), free_port()
+        directory = Path(tempfile.mkdtemp(dir=self.directory))
+        pair.certificate.rename(directory / "tls.crt")
+        pair.key.rename(directory / "tls.key")
+        webhooks.serve(manager, f"{LOOPBACK}:{port}", cert_dir=directory)
+
+        def by_url(path: str) -> Json:
+            return {"url": f"https://{LOOPBACK}:{port}{path}", "caBundle": _embedded(self.ca_file)}
+
+        crds = self.request("GET", self.path("apiextensions.k8s.io/v1", "CustomResourceDefinition"))
+        with ExitStack() as undo:
+            for crd in crds["items"]:
+                crd |= {"apiVersion": crds["apiVersion"], "kind": "CustomResourceDefinition"}
+                if (converting := webhooks._with_conversion(crd, by_url)) is not crd:
+                    self.patch(crd, {"spec": {"conversion": converting["spec"]["conversion"]}})
+                    undo.callback(self.patch, crd, {"spec": {"conversion": None}})
+            for each in self.apply(webhooks._configurations(manager.name, by_url, ["kube-system"])):
+                undo.callback(self.delete, each)
+            # The API server reads them through a watch, and has no way to say that it has.
+            time.sleep(_REGISTRATION_SECONDS)
+            yield
+        time.sleep(_REGISTRATION_SECONDS)
 
     def create_namespace(self, prefix: str = "test") -> str:
         """Creates a namespace with a new name, and returns the name."""

@@ -25,7 +25,7 @@ class ControllerProcess(Process):
         self.metrics_port = self._ports.enter_context(reserved_port())
         self.probe_port = self._ports.enter_context(reserved_port())
         command = [
-            program,
+            *(program if isinstance(program, list) else [program]),
             "run",
             f"--kubeconfig={kubeconfig}",
             f"--metrics-bind-address={LOOPBACK}:{self.metrics_port}",

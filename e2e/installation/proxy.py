@@ -35,7 +35,8 @@ class Proxy:
             request.method,
             self._plane.url + request.raw_path,
             data=await request.read() or None,
-            headers={name: request.headers[name] for name in _PASSED_ON if name in request.headers},
+            headers={name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+            | {"Authorization": f"Bearer {self.token}"},
             ssl=self._tls,
         ) as answer:
             counts = namespace and answer.status < 300 and "dryRun" not in request.query
@@ -78,6 +79,7 @@ def proxied(plane, directory, after):
     try:
         assert started.wait(30)
         config = load_yaml(controller_kubeconfig(plane, "--controllers=installation").read_bytes())
+        proxy.token = config["users"][0]["user"]["token"]  # None is sent over plain HTTP.
         config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{proxy.port}"}
         (kubeconfig := directory / "proxied-kubeconfig").write_text(json.dumps(config))
         yield proxy, kubeconfig

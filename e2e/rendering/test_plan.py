@@ -19,7 +19,9 @@ def plan(site, *objects, flags=(), code=0, text=False, **spec):
     manifest = as_text([make(LIFECYCLE_API_VERSION, "Installation", "set", spec=spec)])
     where = f"--kubeconfig={site.plane.kubeconfig}", f"--namespace={site.namespace}"
     flags = (*flags, "-o", "text" if text else "json")
-    result = cli("plan", "-f-", *where, *flags, input=manifest, code=code, env=path_with("helm"))
+    result = cli(
+        "plan", "-f-", *where, *flags, input=manifest, code=code, env=path_with("helm", "kustomize")
+    )
     return result.output if text else json.loads(result.stdout)
 
 

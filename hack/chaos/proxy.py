@@ -21,9 +21,15 @@ class _Link:
 
 
 class FaultyProxy:
-    """Takes plain HTTP, so that it can tell watches from other requests. Runs on a thread."""
+    """Ends TLS itself, so that it can tell watches from other requests. Runs on a thread."""
 
-    def __init__(self, upstream_port: int, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        upstream_port: int,
+        tls: ssl.SSLContext | None = None,
+        own_tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self._own_tls = own_tls
         self.canned_answer: bytes | None = None
         """While set, every request gets this; an empty one leaves requests hanging."""
         self.has_seen_a_watch = False
@@ -59,8 +65,9 @@ class FaultyProxy:
 
     async def _serve(self) -> None:
         self._loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
-        server = await asyncio.start_server(self._relay, _LOOPBACK, 0)
-        self.url = f"http://{_LOOPBACK}:{server.sockets[0].getsockname()[1]}"
+        server = await asyncio.start_server(self._relay, _LOOPBACK, 0, ssl=self._own_tls)
+        scheme = "https" if self._own_tls else "http"
+        self.url = f"{scheme}://{_LOOPBACK}:{server.sockets[0].getsockname()[1]}"
         self._listening.set()
         await self._closing.wait()
         server.close()

@@ -7,10 +7,13 @@ from discovery_controller.cli.run.assembly import assemble
 from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import Json, Manager, Permission, policy_rules
 from discovery_controller.runtime.objects.rbac import READ_VERBS
+from discovery_controller.runtime.operator.manifests import Workload
 from hack.generate_crds import kinds
 
 NAME = "discovery-controller"
 NAMESPACE = "discovery-system"
+WORKLOAD = Workload(NAME, NAMESPACE)
+grant = WORKLOAD.grant
 _GROUP = "rbac.authorization.k8s.io"
 _WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
 
@@ -36,25 +39,8 @@ def role(name: str, permissions: Iterable[Permission], *, namespace: str | None 
     }
 
 
-def grant(
-    name: str, permissions: Iterable[Permission], *, namespace: str | None = None
-) -> list[Json]:
-    """A role, and its binding to the controller's account."""
-    granted = role(name, permissions, namespace=namespace)
-    binding = {
-        "apiVersion": f"{_GROUP}/v1",
-        "kind": f"{granted['kind']}Binding",
-        "metadata": metadata(name, namespace),
-        "roleRef": {"apiGroup": _GROUP, "kind": granted["kind"], "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
-    }
-    return [granted, binding]
-
-
 def default_grants() -> list[Json]:
-    # A shard's Lease has a name of its own, and the namespace is ours alone.
-    election = grant(f"{NAME}-election", Manager.election_permissions(), namespace=NAMESPACE)
-    return [*grant(NAME, needs_of()), *election]
+    return WORKLOAD.grants(needs_of())
 
 
 def installation_grants() -> list[Json]:

@@ -25,20 +25,18 @@ def _user_permissions(api: AggregatedApi) -> dict[str, list[Permission]]:
     return {"view": reads, "edit": [each for each in api.permissions() if each not in reads]}
 
 
-def _labelled(document: Json) -> Json:
-    metadata = document["metadata"]
-    return {**document, "metadata": rbac.metadata(metadata["name"], metadata.get("namespace"))}
-
-
 def api_service() -> Json:
     api, _ = _declared()
-    return _labelled(api.api_service(_SERVICE, port=_SERVICE_PORT))
+    return rbac.WORKLOAD.labelled(api.api_service(_SERVICE, port=_SERVICE_PORT))
 
 
 def grants() -> list[Json]:
     api, handlers = _declared()
     server = api.grants(_SERVICE, account=_SERVICE.sibling(rbac.NAME))
-    return [*map(_labelled, server), *rbac.grant(f"{_SERVICE.name}-handlers", handlers)]
+    return [
+        *map(rbac.WORKLOAD.labelled, server),
+        *rbac.grant(f"{_SERVICE.name}-handlers", handlers),
+    ]
 
 
 def user_roles() -> list[Json]:

@@ -29,7 +29,7 @@ def setup(manager: Manager) -> None:
     settings, catalogs = manager.require(Services).settings, Catalogs.of(manager)
     if settings.deployer_service_account is None:
         raise ConfigurationError("the deployer controller needs --deployer-service-account")
-    if manager.namespace is not None:
+    if manager.namespaces:
         raise ConfigurationError("Deployers are cluster-scoped, so they cannot have --namespace")
     account = "system:serviceaccount:" + settings.deployer_service_account.replace("/", ":")
     reconciler = DeployerReconciler(catalogs, Sources(catalogs, Sandbox()), account)

@@ -33,6 +33,10 @@ def test_an_unknown_name_is_an_import_error():
     [
         ("import discovery_controller.api", {"aiohttp", "structlog", "prometheus_client"}),
         (
+            "from discovery_controller.runtime import *",
+            {"discovery_controller.ocm", "discovery_controller.runtime.kinds.core_v1"},
+        ),
+        (
             "from discovery_controller.runtime import Manager",
             {"aiohttp.web", "cryptography", "kubernetes_asyncio", "yaml"},
         ),

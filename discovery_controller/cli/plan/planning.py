@@ -9,10 +9,8 @@ from typing import BinaryIO
 from discovery_controller.api import Component, Installation
 from discovery_controller.catalogs.opener import Catalogs
 from discovery_controller.catalogs.roots import pinned_root
+from discovery_controller.cli.objects import objects_in
 from discovery_controller.cli.terminal import Failure, InputError
-from discovery_controller.formats.errors import FormatError
-from discovery_controller.formats.sizes import MIB
-from discovery_controller.formats.yaml.documents import load_documents
 from discovery_controller.lifecycle import Manifest, cluster_id
 from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster
 from discovery_controller.lifecycle.installations import first_release, options_of
@@ -37,7 +35,6 @@ from discovery_controller.runtime.client.typed import caller_of, client_for
 from discovery_controller.services import Services, Settings
 from discovery_controller.sources.loader import Sources
 
-_LARGEST_FILE = 16 * MIB
 # Where the shipped manifests put the controller, which never deletes its own namespace.
 _CONTROLLER_NAMESPACE = "discovery-system"
 
@@ -52,17 +49,7 @@ class Plan(Preview):
 
 def installation_in(file: BinaryIO) -> Json:
     """Other objects in the file are passed over."""
-    name, data = getattr(file, "name", "stdin"), file.read(_LARGEST_FILE + 1)
-    if len(data) > _LARGEST_FILE:
-        raise InputError(f"{name} is larger than any Installation")
-    try:
-        values = [document.value for document in load_documents(data)]
-    except FormatError as error:
-        raise InputError(f"{name}: {error}") from None
-    objects = [i for v in values if isinstance(v, dict) for i in v.get("items") or [v]]
-    found = [
-        each for each in objects if isinstance(each, dict) and each.get("kind") == "Installation"
-    ]
+    name, found = getattr(file, "name", "stdin"), objects_in(file, "Installation")
     if len(found) != 1:
         raise InputError(f"{name} must hold one Installation, but has {len(found)}")
     return found[0]

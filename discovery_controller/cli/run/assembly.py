@@ -1,18 +1,14 @@
 """Builds the manager that `run` runs, from its flags and the installed reconcilers."""
 
-import asyncio
 import dataclasses
-import gc
-import hashlib
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points, version
 from pathlib import Path
-from typing import Literal
 
 import click
-import structlog
 
 from discovery_controller.api import Deployer, Resource
 from discovery_controller.memory import DEFAULT_LIMIT, budget_for, cgroup_limit
@@ -23,36 +19,24 @@ from discovery_controller.pipeline.errors import PipelineLoadError
 from discovery_controller.runtime import (
     ClusterConfig,
     ConfigurationError,
-    ControllerError,
-    Election,
     Manager,
-    configure_logging,
 )
 from discovery_controller.runtime.address import is_off
+from discovery_controller.runtime.operator.flags import StandardFlags
+from discovery_controller.runtime.operator.process import manager_for, run_process
 from discovery_controller.services import DEFAULT_CONTROLLERS, Services, Settings
-
-_log = structlog.get_logger()
 
 _NAME = "discovery-controller"
 _ENTRY_POINTS = "discovery_controller.reconcilers"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Flags:
+class Flags(StandardFlags):
     """The flags of `run`, parsed. Their defaults and meanings are in `command.py`."""
 
-    kubeconfig: Path | None
-    context: str | None
     controllers: tuple[str, ...]
-    namespace: str | None
-    watch_label_selector: str | None
     workers: int
     pipeline: str | None
-    leader_elect: bool
-    leader_election_id: str | None
-    leader_election_namespace: str | None
-    metrics_bind_address: str
-    health_probe_bind_address: str
     subresource_bind_address: str
     memory_limit: int | None
     resolver_cache_ttl: timedelta
@@ -67,47 +51,16 @@ class Flags:
     render_timeout: timedelta
     allow_unsandboxed_rendering: bool
     deployer_service_account: str | None
-    log_level: str
-    log_format: Literal["json", "console"]
-
-    @property
-    def lease_name(self) -> str:
-        """Replicas with the same scope share a Lease; shards must not."""
-        if self.leader_election_id:
-            return self.leader_election_id
-        if not (self.namespace or self.watch_label_selector):
-            return _NAME
-        scope = f"{self.namespace or ''}\n{' '.join((self.watch_label_selector or '').split())}"
-        return f"{_NAME}-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
 
 
 def run_manager(flags: Flags) -> int:
     """Runs until a signal or a failure, and returns the exit code."""
-    configure_logging(flags.log_level, flags.log_format)
-    try:
-        asyncio.run(_serve(flags))
-    except click.ClickException:
-        raise
-    except ControllerError as error:
-        _log.error("exiting", error=str(error))
-        return 1
-    except Exception:
-        _log.exception("exiting after an unexpected error")
-        return 1
-    return 0
+    return run_process(flags, partial(assemble, flags), _serve, version=version(_NAME))
 
 
 def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
     """A manager with its controllers and services. Needs no cluster until it runs."""
-    election = Election(flags.lease_name, flags.leader_election_namespace or None)
-    manager = Manager(
-        config=config,
-        lease=election if flags.leader_elect else None,
-        namespace=flags.namespace,
-        label_selector=flags.watch_label_selector,
-        metrics_address=flags.metrics_bind_address,
-        probe_address=flags.health_probe_bind_address,
-    )
+    manager = manager_for(flags, config)
     manager.provide(_services(flags, manager))
     chosen = _chosen_reconcilers(flags)
     # Release 0.1.0 had neither kind, so its CRDs and roles may be all that a cluster has.
@@ -129,26 +82,12 @@ def assemble(flags: Flags, config: ClusterConfig | None = None) -> Manager:
     return manager
 
 
-async def _serve(flags: Flags) -> None:
-    try:
-        config = ClusterConfig.load(flags.kubeconfig, context=flags.context)
-    except ConfigurationError as error:
-        raise click.UsageError(str(error)) from None
-    manager = assemble(flags, config)
-    _log.info(
-        "starting",
-        version=version(_NAME),
-        server=config.server,
-        namespace=flags.namespace,
-        selector=flags.watch_label_selector,
-    )
+async def _serve(manager: Manager) -> None:
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(manager.require(Services).repositories)
         except OcmError as error:
             raise click.BadParameter(str(error), param_hint="--registry-ca-file") from None
-        # Later garbage collections, which stall the event loop, then skip modules and models.
-        gc.freeze()
         await manager.run()
 
 

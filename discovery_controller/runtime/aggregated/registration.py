@@ -3,16 +3,19 @@
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.authentication import SETTINGS
 from discovery_controller.runtime.aggregated.authorization import REVIEW
-from discovery_controller.runtime.kinds.core_kinds import Secret
-from discovery_controller.runtime.objects.rbac import Permission, policy_rules
+from discovery_controller.runtime.objects.rbac import (
+    Permission,
+    binding,
+    grant,
+    rule_for,
+)
 from discovery_controller.runtime.objects.resource import Key, ResourceType
-from discovery_controller.runtime.server.rotation import Registration, secret_of
+from discovery_controller.runtime.server.rotation import Registration, secret_rules
 
 API_SERVICE = ResourceType(
     "apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False
 )
 
-_RBAC = "rbac.authorization.k8s.io"
 _SETTINGS_READER = "extension-apiserver-authentication-reader"
 
 
@@ -39,40 +42,12 @@ def api_service(group: str, version: str, service: Key, port: int) -> Json:
 def grants(api_service_name: str, service: Key, account: Key) -> list[Json]:
     # The rules name our APIService: the right to change any of them could take over any API.
     cluster_rules = [
-        _rule(Permission.on(REVIEW, "create")),
-        _rule(Permission.on(API_SERVICE, "get", "watch", "patch"), api_service_name),
+        rule_for(Permission.on(REVIEW, "create")),
+        rule_for(Permission.on(API_SERVICE, "get", "watch", "patch"), api_service_name),
     ]
-    # RBAC cannot limit `create` to a name.
-    own_rules = [
-        _rule(Permission.on(Secret, "create")),
-        _rule(Permission.on(Secret, "get", "update"), secret_of(service).name),
-    ]
-    everywhere = Key("", service.name)
     reader = Key(SETTINGS.namespace, f"{service.namespace}-{service.name}")
     return [
-        _object("ClusterRole", everywhere, rules=cluster_rules),
-        _binding(everywhere, service.name, account),
-        _object("Role", service, rules=own_rules),
-        _binding(service, service.name, account),
-        _binding(reader, _SETTINGS_READER, account),
+        *grant(Key("", service.name), cluster_rules, account),
+        *grant(service, secret_rules(service), account),
+        binding(reader, _SETTINGS_READER, account),
     ]
-
-
-def _rule(permission: Permission, name: str | None = None) -> Json:
-    [rule] = policy_rules([permission])
-    return {**rule, "resourceNames": [name]} if name else rule
-
-
-def _binding(key: Key, role: str, account: Key) -> Json:
-    kind = "Role" if key.namespace else "ClusterRole"
-    return _object(
-        f"{kind}Binding",
-        key,
-        roleRef={"apiGroup": _RBAC, "kind": kind, "name": role},
-        subjects=[{"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}],
-    )
-
-
-def _object(kind: str, key: Key, **fields: object) -> Json:
-    metadata = {"name": key.name, **({"namespace": key.namespace} if key.namespace else {})}
-    return {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, **fields}

@@ -87,6 +87,38 @@ class Routes:
             raise StatusError(405, f"{plural}/{subresource} takes {allowed}, not {method}")
         return route, key
 
+    def document_at(self, path: str) -> Json | None:
+        """What the API server reads to learn of this API."""
+        if path == self.root:
+            return self.discovery()
+        if path == "/openapi/v3":
+            return {"paths": {self.root[1:]: {"serverRelativeURL": f"{path}{self.root}"}}}
+        dialects = {
+            "/openapi/v2": {"swagger": "2.0"},
+            f"/openapi/v3{self.root}": {"openapi": "3.0.0"},
+        }
+        if path not in dialects:
+            return None
+        info = {"title": self.group, "version": self.version}
+        return {
+            **dialects[path],
+            "info": info,
+            "paths": self._paths(typed="v3" in path.split("/")[:3]),
+        }
+
+    def _paths(self, *, typed: bool) -> Json:
+        paths: Json = {}
+        text: Json = {"schema": {"type": "string"}} if typed else {"type": "string"}
+        for route in self:
+            scope = "/namespaces/{namespace}" * route.parent.namespaced
+            path = f"{self.root}{scope}/{route.parent.plural}/{{name}}/{route.subresource}"
+            names = re.findall(r"\{(\w+)\}", path)
+            parameters = [{"name": name, "in": "path", "required": True, **text} for name in names]
+            method = next(method for method, verb in _VERBS.items() if verb == route.verb)
+            operations = paths.setdefault(path, {"parameters": parameters})
+            operations[method.lower()] = {"responses": {"200": {"description": "OK"}}}
+        return paths
+
     def discovery(self) -> Json:
         # A parent is listed with no verbs. Without it `kubectl auth can-i` says no; with verbs,
         # the garbage collector and every namespace deletion would call us.

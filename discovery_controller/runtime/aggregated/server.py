@@ -78,8 +78,9 @@ class Server:
         try:
             user = self.authenticator.user_of(request)
             # Discovery skips the queue: while it fails, no namespace in the cluster is deleted.
-            if request.method == "GET" and request.path.rstrip("/") == self.routes.root:
-                return web.json_response(self.routes.discovery())
+            document = self.routes.document_at(request.path.rstrip("/"))
+            if request.method == "GET" and document is not None:
+                return web.json_response(document)
             route, key = self.routes.find(request.method, request.rel_url.raw_path)
         except StatusError as error:
             self.metrics.requests.labels("", error.code).inc()
@@ -125,8 +126,8 @@ class Server:
             return status_response(StatusError(500, f"{route.name} failed: see the server's log"))
 
     def _call(self, request: web.BaseRequest, user: User, route: Route, key: Key) -> Call:
-        watched = self.manager.namespace
-        if watched and key.namespace not in ("", watched):
+        watched = self.manager.namespaces
+        if watched and key.namespace not in ("", *watched):
             raise StatusError(404, f"{route.name} is not served in namespace {key.namespace}")
         return Call(
             request,

@@ -5,8 +5,8 @@ The store and its indexes change before any handler runs.
 
 import asyncio
 import random
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import structlog
@@ -42,22 +42,26 @@ class Delta:
 
 
 class Informer:
-    def __init__(self, scope: Scope, metrics: Metrics) -> None:
+    """With several `namespaces` it has a reflector for each, and the scope names none."""
+
+    def __init__(self, scope: Scope, metrics: Metrics, namespaces: Sequence[str] = ()) -> None:
         self.scope = scope
+        self.namespaces = tuple(namespaces or filter(None, [scope.namespace]))
+        self._parts = {name: _Part(self, name) for name in self.namespaces or ("",)}
         self.store = Store()
         self.handlers: list[Callable[[Delta], None]] = []
         self.synced = asyncio.Event()
-        self.failure: ControllerError | None = None
         self._selector = LabelSelector(scope.label_selector)
         self._down = metrics.watches_down.labels(str(scope.resource_type))
-        self._newest_version = 0
         self._waiters: dict[Key, list[asyncio.Future[None]]] = {}
 
     async def run(self, caller: Caller, *, optional: bool = False) -> None:
         if optional:
             await self._until_available(caller)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Reflector(caller, self.scope, self).run())
+            for name, part in self._parts.items():
+                scope = replace(self.scope, namespace=name or None)
+                tasks.create_task(Reflector(caller, scope, part).run())
             while True:
                 await asyncio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
                 await self._deliver_all(self._resync_deltas())
@@ -66,7 +70,7 @@ class Informer:
         """Count as synced, and empty, for as long as the kind cannot be listed."""
         served = self.scope.resource_type
         request = caller.request(
-            "GET", collection_path(served, self.scope.namespace), params={"limit": "1"}
+            "GET", collection_path(served, next(iter(self._parts))), params={"limit": "1"}
         )
         while True:
             try:
@@ -78,7 +82,7 @@ class Informer:
                     _log.warning(f"serving without {served}, since {cause}")
                     self.synced.set()
             except ControllerError as error:
-                self.set_failure(error)
+                next(iter(self._parts.values())).set_failure(error)
             await asyncio.sleep(_LOOK_AGAIN_SECONDS if self.synced.is_set() else 1)
 
     def prepare(self, document: Json) -> Entry:
@@ -103,23 +107,37 @@ class Informer:
         self._reached(entry)
         self._deliver(Delta(entry, None))
 
-    async def replace(self, entries: Iterable[Entry], resource_version: str) -> None:
-        before = self.store.replace(entries)
+    async def replace(
+        self, entries: Iterable[Entry], resource_version: str, namespace: str = ""
+    ) -> None:
+        """Swap the objects of one reflector."""
+        part = self._part_for(namespace)
+        others = [
+            e for e in self.store.entries.values() if self._part_for(e.key.namespace) is not part
+        ]
+        before = self.store.replace([*others, *entries])
         after = self.store.entries
-        first = not self.synced.is_set()
         deltas = [Delta(old, None) for key, old in before.items() if key not in after]
         for key, entry in after.items():
-            deltas.extend(_deltas(before.get(key), entry, background=first))
+            deltas.extend(_deltas(before.get(key), entry, background=not part.synced))
         # The version may be lower than before, because an etcd restore sets versions back.
-        self._newest_version = _number(resource_version)
+        part.newest_version = _number(resource_version)
         for key in list(self._waiters):
             self._wake(key)
         await self._deliver_all(deltas)
-        self.synced.set()
+        part.synced = True
+        if all(each.synced for each in self._parts.values()):
+            self.synced.set()
 
-    def set_failure(self, failure: ControllerError | None) -> None:
-        self._down.inc((failure is not None) - (self.failure is not None))
-        self.failure = failure
+    @property
+    def failure(self) -> ControllerError | None:
+        return next((part.failure for part in self._parts.values() if part.failure), None)
+
+    def covers(self, namespace: str) -> bool:
+        return not self.namespaces or namespace in self.namespaces
+
+    def _part_for(self, namespace: str) -> "_Part":
+        return self._parts.get(namespace) or next(iter(self._parts.values()))
 
     def watches(self, served: ResourceType) -> bool:
         """Whether this is the watched resource, at any API version."""
@@ -139,7 +157,7 @@ class Informer:
             return True
         if entry is not None and entry.resource_version == write.resource_version:
             return True
-        return self._newest_version >= _number(write.resource_version)
+        return self._part_for(write.key.namespace).newest_version >= _number(write.resource_version)
 
     async def catch_up(self, write: Write) -> None:
         while not self.has_seen(write):
@@ -154,11 +172,13 @@ class Informer:
                     del self._waiters[write.key]
 
     def _covers(self, write: Write) -> bool:
-        in_namespace = self.scope.namespace in (None, write.key.namespace)
-        return in_namespace and self.selects(write.labels)
+        # Whether a field selector takes the object cannot be told from its metadata.
+        selected = self.selects(write.labels) and not self.scope.field_selector
+        return self.covers(write.key.namespace) and selected
 
     def _reached(self, entry: Entry) -> None:
-        self._newest_version = max(self._newest_version, _number(entry.resource_version))
+        part = self._part_for(entry.key.namespace)
+        part.newest_version = max(part.newest_version, _number(entry.resource_version))
         self._wake(entry.key)
 
     def _wake(self, key: Key) -> None:
@@ -182,13 +202,33 @@ class Informer:
                 await asyncio.sleep(0)
 
 
+class _Part:
+    """What one reflector feeds into an informer."""
+
+    def __init__(self, informer: Informer, namespace: str) -> None:
+        self.synced = False
+        self.newest_version = 0
+        self.failure: ControllerError | None = None
+        self.prepare, self.update, self.delete = informer.prepare, informer.update, informer.delete
+        self._informer, self._namespace = informer, namespace
+
+    async def replace(self, entries: Iterable[Entry], resource_version: str) -> None:
+        await self._informer.replace(entries, resource_version, self._namespace)
+
+    def set_failure(self, failure: ControllerError | None) -> None:
+        self._informer._down.inc((failure is not None) - (self.failure is not None))
+        self.failure = failure
+
+
 class Informers:
     """The informers of one manager: one for each kind, namespace, selector and projection."""
 
-    def __init__(self, namespace: str | None, shard_selector: str | None, metrics: Metrics) -> None:
+    def __init__(
+        self, namespaces: Sequence[str], shard_selector: str | None, metrics: Metrics
+    ) -> None:
         self.shard_selector = shard_selector
         self.optional: set[ResourceType] = set()
-        self._namespace = namespace
+        self._namespaces = namespaces
         self._metrics = metrics
         self._by_scope: dict[Scope, Informer] = {}
 
@@ -196,13 +236,18 @@ class Informers:
         return iter(self._by_scope.values())
 
     def shared(
-        self, kind: type[Object], projection: Projection, label_selector: str | None = None
+        self,
+        kind: type[Object],
+        projection: Projection,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
     ) -> Informer:
         served = resource_type_of(kind)
-        namespace = self._namespace if served.namespaced else None
-        scope = Scope(served, namespace, label_selector or None, projection)
+        namespaces = self._namespaces if served.namespaced else ()
+        only = namespaces[0] if len(namespaces) == 1 else None
+        scope = Scope(served, only, label_selector or None, projection, field_selector or None)
         if scope not in self._by_scope:
-            self._by_scope[scope] = Informer(scope, self._metrics)
+            self._by_scope[scope] = Informer(scope, self._metrics, namespaces)
         return self._by_scope[scope]
 
     def runs(self, caller: Caller) -> list[Coroutine[None, None, None]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import structlog
 
+from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.informer import Informer
 from discovery_controller.runtime.cache.store import Entry, Index
 from discovery_controller.runtime.errors import InvalidObject, NotWatched
@@ -21,7 +22,7 @@ class Cache:
         # If a kind has several informers, read from the one with whole objects and no selector.
         fullest_last = sorted(
             self._informers,
-            key=lambda i: (not i.scope.projection.metadata_only, not i.scope.label_selector),
+            key=lambda i: (not i.scope.projection.metadata_only, not _is_selective(i)),
         )
         self._by_type: dict[ResourceType, Informer] = {
             informer.scope.resource_type: informer for informer in fullest_last
@@ -50,6 +51,15 @@ class Cache:
         """As `lookup`, without reading the objects."""
         return self._indexed(index).store.keys_under(index, value)
 
+    def _document(self, served: ResourceType, key: Key) -> Json | None:
+        """Raises NotWatched unless the cache would hold the object if it existed."""
+        informer = self._by_type.get(served)
+        if informer is not None and (entry := informer.store.entries.get(key)) is not None:
+            return entry.json()
+        if informer is None or _is_selective(informer) or not informer.covers(key.namespace):
+            raise NotWatched
+        return None
+
     def _informer(self, kind: type[Object], namespace: str | None) -> Informer:
         informer = self._by_type.get(kind.resource_type)
         if informer is None:
@@ -57,9 +67,9 @@ class Cache:
                 f"{kind.__name__} is not watched: declare it with watches() or reads(), "
                 "or read it live through the client"
             )
-        if namespace and informer.scope.namespace not in (None, namespace):
+        if namespace and not informer.covers(namespace):
             raise NotWatched(
-                f"{kind.__name__} is watched only in namespace {informer.scope.namespace}, "
+                f"{kind.__name__} is watched only in namespace {', '.join(informer.namespaces)}, "
                 f"not in {namespace}: read it live through the client"
             )
         return informer
@@ -69,6 +79,10 @@ class Cache:
         if index not in informer.store.indexes:
             raise NotWatched(f"this index of {index.kind.__name__} must be declared with indexed()")
         return informer
+
+
+def _is_selective(informer: Informer) -> bool:
+    return bool(informer.scope.label_selector or informer.scope.field_selector)
 
 
 def _valid(kind: type[ObjectT], entries: Iterable[Entry]) -> list[ObjectT]:

@@ -57,6 +57,7 @@ class Scope:
     namespace: str | None = None
     label_selector: str | None = None
     projection: Projection = Projection()  # noqa: RUF009 (immutable)
+    field_selector: str | None = None
 
 
 class Sink(Protocol):
@@ -149,6 +150,7 @@ class Reflector:
         async for page in Endpoint(self._caller, scope.resource_type).pages(
             namespace=scope.namespace,
             label_selector=scope.label_selector,
+            field_selector=scope.field_selector,
             metadata_only=scope.projection.metadata_only,
             page_size=scope.projection.page_size,
         ):
@@ -189,6 +191,8 @@ class Reflector:
         params = {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         if scope.label_selector:
             params["labelSelector"] = scope.label_selector
+        if scope.field_selector:
+            params["fieldSelector"] = scope.field_selector
         request = self._caller.request(
             "GET",
             collection_path(scope.resource_type, scope.namespace),

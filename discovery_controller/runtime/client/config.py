@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,22 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+# With one of these, kubectl does not run the plugin.
+_STATIC_CREDENTIALS = (
+    "token",
+    "tokenFile",
+    "username",
+    "client-certificate",
+    "client-certificate-data",
+)
 
 # PEM text, or a file that holds it and may be rotated.
 Material = bytes | Path | None
+
+
+def bytes_of(material: Material) -> bytes | None:
+    return material.read_bytes() if isinstance(material, Path) else material
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +66,8 @@ class ClusterConfig:
             return _from_files([path for path in listed if path.exists()] or listed, context)
         if context is None and "KUBERNETES_SERVICE_HOST" in environ:
             return cls.in_cluster(environ=environ)
-        return _from_files([Path.home() / ".kube" / "config"], context)
+        # A container's user may have no home, which `Path.home` takes for a fault of the program.
+        return _from_files([Path(os.path.expanduser("~/.kube/config"))], context)  # noqa: PTH111
 
     @classmethod
     def in_cluster(
@@ -151,8 +166,9 @@ def _from_files(paths: Sequence[Path], context_name: str | None) -> ClusterConfi
         raise ConfigurationError(f"the kubeconfig {paths[0]} has no current-context: name one")
     context = _find(files, "context", context_name)
     cluster = _find(files, "cluster", context.text("cluster"))
-    user_name = context.text("user")
-    user = _find(files, "user", user_name) if user_name else _Section({}, context.file)
+    user = _Section({}, context.file)
+    with suppress(ConfigurationError):  # As for kubectl, a user that is not defined is none.
+        user = _find(files, "user", context.text("user"))
     server = cluster.url("server", "https")
     if server is None:
         raise ConfigurationError(f"{cluster.file}: the cluster of {context_name!r} has no server")
@@ -163,6 +179,9 @@ def _from_files(paths: Sequence[Path], context_name: str | None) -> ClusterConfi
     for unsupported in ("as-uid", "as-user-extra"):
         if user.values.get(unsupported):
             raise ConfigurationError(f"{user.file}: {unsupported} is not supported; remove it")
+    if server.startswith("http:"):
+        # No credential goes over plain HTTP. What listens there is a proxy that has its own.
+        user = _Section({k: user.values.get(k) for k in ("as", "as-groups")}, user.file)
     username = user.text("username")
     return ClusterConfig(
         server=server,
@@ -176,14 +195,14 @@ def _from_files(paths: Sequence[Path], context_name: str | None) -> ClusterConfi
         basic_auth=(username, user.text("password") or "") if username else None,
         client_certificate=user.material("client-certificate"),
         client_key=user.material("client-key"),
-        exec_plugin=_exec_plugin(user),
+        exec_plugin=_exec_plugin(user, cluster),
         auth_provider=user.values.get("auth-provider"),
         impersonate_user=user.text("as"),
         impersonate_groups=tuple(map(str, user.items("as-groups"))),
     )
 
 
-def _exec_plugin(user: _Section) -> Json | None:
+def _exec_plugin(user: _Section, cluster: _Section) -> Json | None:
     plugin = user.values.get("exec")
     if not plugin:
         return None
@@ -193,5 +212,11 @@ def _exec_plugin(user: _Section) -> Json | None:
     section.items("args")
     if not all(isinstance(e, dict) and {"name", "value"} <= e.keys() for e in section.items("env")):
         raise ConfigurationError(f"{user.file}: each env entry of exec needs a name and a value")
+    if any(map(user.text, _STATIC_CREDENTIALS)):
+        return None
     command = str(plugin["command"])
-    return {**plugin, "command": str(user.file.parent / command) if os.sep in command else command}
+    found = {**plugin, "command": str(user.file.parent / command) if os.sep in command else command}
+    for entry in cluster.items("extensions"):
+        if isinstance(entry, dict) and entry.get("name") == _EXEC_EXTENSION:
+            found["config"] = entry.get("extension")
+    return found

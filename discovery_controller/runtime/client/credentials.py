@@ -3,22 +3,19 @@
 import asyncio
 import base64
 import math
-import os
 import ssl
 import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-import orjson
-
 from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.text import decode_text
-from discovery_controller.runtime.client.config import ClusterConfig, Material
+from discovery_controller.runtime.client.config import ClusterConfig, bytes_of
+from discovery_controller.runtime.client.plugins import AuthProvider, run_plugin
 from discovery_controller.runtime.errors import ConfigurationError
 
 _REREAD_SECONDS = 60.0
-_PLUGIN_TIMEOUT_SECONDS = 30.0
 # Renew this early, so that a token does not expire on its way to the server.
 _EXPIRY_MARGIN_SECONDS = 10.0
 
@@ -39,6 +36,7 @@ class Credentials:
         self._config = config
         self._current: Credential | None = None
         self._tls: tuple[_Pems, ssl.SSLContext] | None = None
+        self._provider: AuthProvider | None = None
         self._refreshing = asyncio.Lock()
 
     async def get(self) -> Credential:
@@ -63,10 +61,11 @@ class Credentials:
         issued: Json = {}
         lifetime = _REREAD_SECONDS
         if config.exec_plugin is not None:
-            issued = await _run_plugin(config, config.exec_plugin)
+            issued = await run_plugin(config, config.exec_plugin)
             lifetime = _lifetime(issued.get("expirationTimestamp"))
         elif config.auth_provider is not None:
-            issued = {"token": await _provider_token(config.server, config.auth_provider)}
+            self._provider = self._provider or AuthProvider(config.server, config.auth_provider)
+            issued = {"token": await self._provider.token()}
         try:
             authorization, tls = await asyncio.to_thread(self._assemble, issued)
         except (OSError, ValueError) as error:
@@ -78,9 +77,9 @@ class Credentials:
     def _assemble(self, issued: Json) -> tuple[str | None, ssl.SSLContext]:
         config = self._config
         pems = (
-            _bytes(config.certificate_authority),
-            issued.get("clientCertificateData", "").encode() or _bytes(config.client_certificate),
-            issued.get("clientKeyData", "").encode() or _bytes(config.client_key),
+            bytes_of(config.certificate_authority),
+            issued.get("clientCertificateData", "").encode() or bytes_of(config.client_certificate),
+            issued.get("clientKeyData", "").encode() or bytes_of(config.client_key),
         )
         # Connections are pooled by context, so an unchanged one must stay the same object.
         if self._tls is None or self._tls[0] != pems:
@@ -97,10 +96,6 @@ class Credentials:
             pair = base64.b64encode(":".join(config.basic_auth).encode()).decode()
             return f"Basic {pair}", self._tls[1]
         return None, self._tls[1]
-
-
-def _bytes(material: Material) -> bytes | None:
-    return material.read_bytes() if isinstance(material, Path) else material
 
 
 def _tls_context(pems: _Pems, *, verify: bool) -> ssl.SSLContext:
@@ -132,77 +127,3 @@ def _lifetime(expiration: str | None) -> float:
     except (TypeError, ValueError) as error:
         raise ConfigurationError(f"the credential plugin gave the expiry {expiration!r}") from error
     return max(left - _EXPIRY_MARGIN_SECONDS, left / 2)
-
-
-async def _plugin_environment(config: ClusterConfig, plugin: Json) -> dict[str, str]:
-    spec: Json = {"interactive": False}
-    if plugin.get("provideClusterInfo"):
-        authority = await asyncio.to_thread(_bytes, config.certificate_authority)
-        spec["cluster"] = {
-            "server": config.server,
-            "certificate-authority-data": base64.b64encode(authority or b"").decode(),
-        }
-    request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
-    return {
-        **os.environ,
-        **{str(entry["name"]): str(entry["value"]) for entry in plugin.get("env") or ()},
-        "KUBERNETES_EXEC_INFO": orjson.dumps(request).decode(),
-    }
-
-
-async def _run_plugin(config: ClusterConfig, plugin: Json) -> Json:
-    name = f"the credential plugin {plugin['command']}"
-    try:
-        process = await asyncio.create_subprocess_exec(
-            plugin["command"],
-            *map(str, plugin.get("args") or ()),
-            env=await _plugin_environment(config, plugin),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-        )
-    except OSError as error:
-        hint = plugin.get("installHint", "")
-        raise ConfigurationError(f"cannot run {name}: {error.strerror}. {hint}".strip()) from error
-    try:
-        async with asyncio.timeout(_PLUGIN_TIMEOUT_SECONDS):
-            output, complaints = await process.communicate()
-    except TimeoutError:
-        raise ConfigurationError(f"{name} took over {_PLUGIN_TIMEOUT_SECONDS:g} s") from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode != 0:
-        said = complaints[-500:].decode(errors="replace").strip()
-        raise ConfigurationError(f"{name} exited with {process.returncode}: {said}")
-    try:
-        return dict(orjson.loads(output)["status"])
-    except (ValueError, KeyError, TypeError):
-        # No cause is chained: it could quote the output, which may hold a token.
-        raise ConfigurationError(f"{name} did not print an ExecCredential") from None
-
-
-async def _provider_token(server: str, provider: Json) -> str:
-    """The token of an `auth-provider` entry such as OIDC, which kubernetes-asyncio can renew."""
-    import importlib
-
-    # Importing it takes a second, too long for the loop.
-    module = await asyncio.to_thread(
-        importlib.import_module, "kubernetes_asyncio.config.kube_config"
-    )
-    loaded = module.Configuration()
-    try:
-        await module.KubeConfigLoader(
-            {
-                "current-context": "only",
-                "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-                "clusters": [{"name": "only", "cluster": {"server": server}}],
-                "users": [{"name": "only", "user": {"auth-provider": provider}}],
-            }
-        ).load_and_set(loaded)
-        return str(loaded.api_key["BearerToken"]).removeprefix("Bearer ")
-    except Exception as error:
-        raise ConfigurationError(
-            f"the auth-provider {provider.get('name')!r} gave no token ({type(error).__name__}): "
-            "log in again, or use an exec plugin"
-        ) from None

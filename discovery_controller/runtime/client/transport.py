@@ -6,6 +6,7 @@ Requests, streams and the Lease have a pool each, so that none can starve anothe
 import asyncio
 import re
 import socket
+import ssl
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ _log = structlog.get_logger()
 JSON = "application/json"
 
 _CONNECT_SECONDS = 30.0
-_KEEPALIVE_SECONDS = 30
+# A dead connection is noticed after 45 s of silence, as with client-go.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _BROKEN_CONNECTION_PAUSE = 0.2
 _LONGEST_RETRY_AFTER = 60.0
 _POOL_SIZES = {"requests": 100, "streams": 0, "lease": 2}
@@ -78,9 +80,9 @@ def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     family, type_, proto, _, _ = address
     opened = socket.socket(family, type_, proto)
     opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
+    for name, value in _KEEPALIVE.items():
         if hasattr(socket, name):
-            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE_SECONDS)
+            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return opened
 
 
@@ -107,7 +109,7 @@ class Transport:
         self._base = config.server.rstrip("/")
         server = URL(self._base)
         self._host = f"{server.host}:{server.port}"
-        self._proxy = URL(config.proxy_url) if config.proxy_url else proxy_for(server)
+        self.proxy = URL(config.proxy_url) if config.proxy_url else proxy_for(server)
         self._warned: LruCache[None] = LruCache(max_entries=_REMEMBERED_WARNINGS)
         self._sessions: dict[str, aiohttp.ClientSession] = {}
 
@@ -236,21 +238,31 @@ class Transport:
         query = f"?{urlencode(request.params, doseq=True)}" if request.params else ""
         return URL(f"{self._base}{request.path}{query}", encoded=True)
 
-    def _options(self, request: ApiRequest, credential: Credential) -> dict[str, Any]:
-        config = self.config
-        headers = [("Accept", request.accept), *request.headers]
-        if request.body is not None:
-            headers.append(("Content-Type", request.content_type))
+    async def tls(self) -> ssl.SSLContext:
+        return (await self._credentials.get()).tls
+
+    async def identity(self) -> list[tuple[str, str]]:
+        """The headers that say who we are, for a request that another library sends."""
+        return self._identity(await self._credentials.get())
+
+    def _identity(self, credential: Credential) -> list[tuple[str, str]]:
+        config, headers = self.config, []
         if credential.authorization is not None:
             headers.append(("Authorization", credential.authorization))
         if config.impersonate_user:
             headers.append(("Impersonate-User", config.impersonate_user))
             headers.extend(("Impersonate-Group", group) for group in config.impersonate_groups)
+        return headers
+
+    def _options(self, request: ApiRequest, credential: Credential) -> dict[str, Any]:
+        headers = [("Accept", request.accept), *request.headers, *self._identity(credential)]
+        if request.body is not None:
+            headers.append(("Content-Type", request.content_type))
         return {
             "headers": headers,
             "ssl": credential.tls,
-            "proxy": self._proxy,
-            "server_hostname": config.tls_server_name,
+            "proxy": self.proxy,
+            "server_hostname": self.config.tls_server_name,
         }
 
     def _warn(self, request: ApiRequest, header: str) -> None:

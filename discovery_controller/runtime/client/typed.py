@@ -2,21 +2,30 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self, overload
 from urllib.parse import quote
 
 import orjson
-from pydantic import BaseModel
 
 from discovery_controller.formats.json_types import Json
+from discovery_controller.runtime.client.adoption import Adopt, Adoption
 from discovery_controller.runtime.client.config import ClusterConfig
+from discovery_controller.runtime.client.desired import APPLIED_METADATA, desired, document_of
 from discovery_controller.runtime.client.endpoint import (
     Caller,
     Endpoint,
+    FieldValidation,
     PatchType,
     Propagation,
     decode_answer,
     object_path,
+)
+from discovery_controller.runtime.client.interop import (
+    AsyncioModelT,
+    api_client,
+    from_document,
+    to_document,
 )
 from discovery_controller.runtime.client.pods import PodCalls
 from discovery_controller.runtime.client.transport import JSON, Params, Transport
@@ -27,20 +36,33 @@ from discovery_controller.runtime.objects.resource import (
     Object,
     ObjectT,
     ResourceType,
+    key_of,
+    localize_times,
     resource_type_of,
 )
 
 DEFAULT_FIELD_MANAGER = "discovery-controller"
-_APPLIED_METADATA = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
+_STANDALONE = Adoption()
 
 
 class Client:
-    """`async with Client() as client:` uses the default kubeconfig or the Pod's account."""
+    """`async with Client() as client:` uses the default kubeconfig or the Pod's account.
+
+    The server drops a field that it does not know, and its warning is logged once. With
+    `field_validation="Strict"` it refuses the write instead.
+    """
+
+    _adoption = _STANDALONE
 
     def __init__(
-        self, config: ClusterConfig | None = None, *, field_manager: str = DEFAULT_FIELD_MANAGER
+        self,
+        config: ClusterConfig | None = None,
+        *,
+        field_manager: str = DEFAULT_FIELD_MANAGER,
+        field_validation: FieldValidation | None = None,
     ) -> None:
-        self._caller = Caller(Transport(config or ClusterConfig.load()), field_manager)
+        transport = Transport(config or ClusterConfig.load())
+        self._caller = Caller(transport, field_manager, field_validation=field_validation)
 
     async def __aenter__(self) -> Self:
         return self
@@ -63,7 +85,7 @@ class Client:
         if self.config.impersonate_user:
             raise ConfigurationError("the kubeconfig already impersonates a user: remove its `as`")
         headers = (("Impersonate-User", user), *(("Impersonate-Group", g) for g in groups))
-        return client_for(dataclasses.replace(self._caller, headers=headers))
+        return client_for(dataclasses.replace(self._caller, headers=headers), self._adoption)
 
     def raw(self, kind: type[Object] | ResourceType) -> Endpoint:
         """The same verbs on plain dicts, for kinds that have no model."""
@@ -99,18 +121,48 @@ class Client:
         )
         return [kind.from_json(document) for document in documents]
 
-    async def create(self, obj: ObjectT, *, owner: Object | None = None) -> ObjectT:
-        document = _desired(obj, owner, (*_APPLIED_METADATA, "generateName"))
-        return obj.from_json(await self.raw(type(obj)).create(document))
+    @overload
+    async def create(self, obj: ObjectT, *, owner: Object | None = None) -> ObjectT: ...
+    @overload
+    async def create(self, obj: AsyncioModelT, *, owner: Object | None = None) -> AsyncioModelT: ...
+    async def create(self, obj: Any, *, owner: Object | None = None) -> Any:
+        """`obj` may also be a model of kubernetes-asyncio, here and for `apply`."""
+        served, document = _wire_form(obj)
+        document = desired(document, served, owner, (*APPLIED_METADATA, "generateName"))
+        return await _like(obj, await self.raw(served).create(document))
 
-    async def apply(self, obj: ObjectT, *, owner: Object | None = None) -> ObjectT:
+    @overload
+    async def apply(
+        self, obj: ObjectT, *, owner: Object | None = None, adopt: Adopt = "unowned"
+    ) -> ObjectT: ...
+    @overload
+    async def apply(
+        self, obj: AsyncioModelT, *, owner: Object | None = None, adopt: Adopt = "unowned"
+    ) -> AsyncioModelT: ...
+    async def apply(
+        self, obj: Any, *, owner: Object | None = None, adopt: Adopt = "unowned"
+    ) -> Any:
         """Server-side apply, forced. Fields applied before and absent now are removed.
 
-        A field that was explicitly set to None is sent as null. `owner` becomes the controller
-        owner, and an object that names no namespace goes into the owner's.
+        `owner` becomes the controller owner, and an object that names no namespace goes into the
+        owner's. Another controller's child raises OwnershipConflict unless `adopt` is `"always"`.
+        An object without a controller is adopted with a warning, or with `"never"` refused too.
+        Without `owner`, `"never"` refuses an object that this field manager has never written.
+
+        On a model of your own, a field that was explicitly set to None is sent as null.
         """
-        document = _desired(obj, owner, _APPLIED_METADATA)
-        return obj.from_json(await self.raw(type(obj)).apply(document))
+        served, document = _wire_form(obj)
+        document = desired(document, served, owner, APPLIED_METADATA)
+        endpoint, manager = self.raw(served), self._caller.field_manager
+        adopted = await self._adoption.check(endpoint, key_of(document), owner, adopt, manager)
+        applied = await endpoint.apply(document)
+        if adopted:
+            self._adoption.warn("Adopted", adopted)
+        return await _like(obj, applied)
+
+    def api_client(self) -> AbstractAsyncContextManager[Any]:
+        """`async with` this gives kubernetes-asyncio's `ApiClient`, with this client's identity."""
+        return api_client(self._caller)
 
     async def patch(
         self,
@@ -142,6 +194,7 @@ class Client:
 
         Raises Conflict if `obj` is out of date. A reconciler uses `ctx.status` for its own object.
         """
+        localize_times(obj)
         return obj.from_json(await self.raw(type(obj)).replace(obj.to_json(), subresource="status"))
 
     async def get_scale(self, kind: type[Object] | ResourceType, key: Key) -> Scale:
@@ -216,10 +269,10 @@ class Client:
         obj.metadata.finalizers = list(finalizers)
 
 
-def client_for(caller: Caller) -> Client:
+def client_for(caller: Caller, adoption: Adoption = _STANDALONE) -> Client:
     """A client on existing connections. Internal, like `caller_of`."""
     client = Client.__new__(Client)
-    client._caller = caller
+    client._caller, client._adoption = caller, adoption
     return client
 
 
@@ -227,48 +280,13 @@ def caller_of(client: Client) -> Caller:
     return client._caller
 
 
-def _desired(obj: Object, owner: Object | None, kept_metadata: Sequence[str]) -> Json:
-    document = obj.to_json()
-    _restore_nulls(obj, document)
-    document.pop("status", None)
-    metadata = {name: value for name, value in document["metadata"].items() if value}
-    metadata = document["metadata"] = {n: metadata[n] for n in kept_metadata if n in metadata}
-    if owner is not None:
-        if obj.resource_type.namespaced:
-            metadata.setdefault("namespace", owner.metadata.namespace)
-        if owner.resource_type.namespaced and metadata.get("namespace") != owner.key.namespace:
-            raise ValueError(
-                f"{owner.resource_type.kind} {owner.key} cannot own an object outside its "
-                "namespace: the garbage collector would not honour the reference"
-            )
-        others = [o for o in metadata.get("ownerReferences", ()) if o["uid"] != owner.metadata.uid]
-        metadata["ownerReferences"] = [*others, _controller_reference(owner)]
-    return document
+def _wire_form(obj: Any) -> tuple[ResourceType, Json]:
+    if isinstance(obj, Object):
+        return resource_type_of(type(obj)), document_of(obj)
+    return to_document(obj)
 
 
-def _controller_reference(owner: Object) -> Json:
-    return {
-        "apiVersion": owner.resource_type.api_version,
-        "kind": owner.resource_type.kind,
-        "name": owner.metadata.name,
-        "uid": owner.metadata.uid,
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }
-
-
-def _restore_nulls(value: object, dumped: Any) -> None:
-    """Put back the nulls that were set on purpose, which `to_json` leaves out."""
-    if isinstance(value, BaseModel) and isinstance(dumped, dict):
-        for name, field in type(value).model_fields.items():
-            member, wire_name = getattr(value, name), field.serialization_alias or name
-            if member is not None:
-                _restore_nulls(member, dumped.get(wire_name))
-            elif name in value.model_fields_set and not field.exclude:
-                dumped[wire_name] = None
-    elif isinstance(value, dict) and isinstance(dumped, dict):
-        for name, member in value.items():
-            _restore_nulls(member, dumped.get(name))
-    elif isinstance(value, list | tuple) and isinstance(dumped, list):
-        for member, dumped_member in zip(value, dumped, strict=False):
-            _restore_nulls(member, dumped_member)
+async def _like(obj: Any, document: Json) -> Any:
+    return (
+        obj.from_json(document) if isinstance(obj, Object) else await from_document(obj, document)
+    )

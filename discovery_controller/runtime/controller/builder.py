@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Final, Generic, Literal, Self, TypeVar, cast, get_args
 
+from discovery_controller.runtime.cache.cluster import Cluster
+from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.cache.store import Index, Projection
 from discovery_controller.runtime.controller.backoff import Backoff
 from discovery_controller.runtime.controller.conditions import Report, report_kstatus
@@ -20,25 +22,31 @@ from discovery_controller.runtime.errors import (
 )
 from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
 from discovery_controller.runtime.objects.resource import (
+    AnyStatusT,
     Key,
+    Model,
     Object,
     ObjectT,
     Resource,
     ResourceType,
     Status,
-    StatusT,
     resource_type_of,
 )
 
 WatchedT = TypeVar("WatchedT", bound=Object)
 HookT = TypeVar("HookT")
-Reconcile = Callable[[ObjectT, Context[StatusT]], Awaitable[Result]]
-OutcomeHook = Callable[[ObjectT, Context[StatusT], Result | ReconcileError], None]
-ErrorPolicy = Callable[[ObjectT, Context[StatusT], ReconcileError], ReconcileError]
+Reconcile = Callable[[ObjectT, Context[AnyStatusT]], Awaitable[Result]]
+OutcomeHook = Callable[[ObjectT, Context[AnyStatusT], Result | ReconcileError], None]
+ErrorPolicy = Callable[[ObjectT, Context[AnyStatusT], ReconcileError], ReconcileError]
+Background = Callable[[ObjectT, Context[AnyStatusT]], Awaitable[None]]
 When = Predicate[ObjectT] | Sequence[Predicate[ObjectT]]
 
 _WHOLE = Projection()
 _DEFAULT_BACKOFF = Backoff()
+_UNSAID: Any = object()
+
+ALL: Final = "all"
+"""As the `enqueue` of a watch: every object that the controller reconciles."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +55,11 @@ class Watch:
     predicates: tuple[Predicate[Any], ...]
     projection: Projection
     label_selector: str | None = None
-    enqueue: Index[Any] | Callable[[Any], Iterable[Key]] | Literal["owner"] | None = None
+    enqueue: Index[Any] | Callable[..., Iterable[Key]] | Literal["owner", "all"] | None = None
     sharded: bool = False
     cancel_when: Predicate[Any] | None = None
+    field_selector: str | None = None
+    cluster: Cluster | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +84,9 @@ class Controller:
     _timeout: timedelta | None
     _report: Report[Any] | None
     _include_terminating: bool
+    _writes_status: bool
+    _background: tuple[tuple[Background[Any, Any], timedelta | None], ...]
+    """Timers with their intervals, and daemons."""
 
     @staticmethod
     def for_(
@@ -84,6 +97,7 @@ class Controller:
         projection: Projection = _WHOLE,
         label_selector: str | None = None,
         sharded: bool = True,
+        field_selector: str | None = None,
     ) -> "Builder[ObjectT]":
         """Reconcile objects of `kind` on each change that passes `when` (default: all).
 
@@ -92,7 +106,8 @@ class Controller:
         is false.
         """
         name = name or resource_type_of(kind).kind.lower()
-        return Builder(name, Watch(kind, _all_of(when), projection, label_selector, None, sharded))
+        watch = Watch(kind, _all_of(when), projection, label_selector, None, sharded)
+        return Builder(name, replace(watch, field_selector=field_selector))
 
     def permissions(self) -> list[Permission]:
         """The rights that this controller needs."""
@@ -115,6 +130,8 @@ class Builder(Generic[ObjectT]):
         self._on_outcome: list[OutcomeHook[Any, Any]] = []
         self._on_error: ErrorPolicy[Any, Any] | None = None
         self._reasons: list[str] = []
+        self._background: list[tuple[Background[Any, Any], timedelta | None]] = []
+        self._asked_for_status = False
 
     def owns(
         self,
@@ -134,22 +151,37 @@ class Builder(Generic[ObjectT]):
         self,
         kind: type[WatchedT],
         *,
-        enqueue: Index[ObjectT] | Callable[[WatchedT], Iterable[Key]],
+        enqueue: Index[ObjectT]
+        | Callable[[WatchedT], Iterable[Key]]
+        | Callable[[WatchedT, Cache], Iterable[Key]]
+        | Literal["all"],
         when: When[WatchedT] = (),
         projection: Projection = _WHOLE,
         label_selector: str | None = None,
         cancel_when: Predicate[WatchedT] | None = None,
+        field_selector: str | None = None,
+        cluster: Cluster | None = None,
     ) -> Self:
         """A change of such an object reconciles the keys that `enqueue` gives.
 
-        A function is called with the old and the new object. An Index gives the objects that
+        A function is called with the old and the new object, and with the controller's cache if
+        it has two parameters. `ALL` gives every object. An Index gives the objects that
         it files under the changed object's key. An update that passes `cancel_when` also cancels
         those keys' reconciles inside `ctx.waiting(cancel_on_change=True)`.
         """
         if isinstance(enqueue, Index):
             self.indexed(enqueue)
         return self._watch(
-            Watch(kind, _all_of(when), projection, label_selector, enqueue, cancel_when=cancel_when)
+            Watch(
+                kind,
+                _all_of(when),
+                projection,
+                label_selector,
+                enqueue,
+                cancel_when=cancel_when,
+                field_selector=field_selector,
+                cluster=cluster,
+            )
         )
 
     def reads(
@@ -158,9 +190,43 @@ class Builder(Generic[ObjectT]):
         *,
         projection: Projection = _WHOLE,
         label_selector: str | None = None,
+        field_selector: str | None = None,
+        cluster: Cluster | None = None,
     ) -> Self:
         """Cache a kind for `ctx.cache` without being woken by it."""
-        return self._watch(Watch(kind, (), projection, label_selector))
+        return self._watch(
+            Watch(
+                kind, (), projection, label_selector, field_selector=field_selector, cluster=cluster
+            )
+        )
+
+    def every(self, interval: timedelta, probe: Background[ObjectT, AnyStatusT]) -> Self:
+        """Call `probe(obj, ctx)` for each object, with this pause before each call.
+
+        It gets the latest object, and what it changes in `ctx.status` is stored when it returns.
+        It runs beside reconciles, so give it fields of its own.
+        """
+        require_timedelta("interval", interval)
+        if interval <= timedelta(0):
+            raise ConfigurationError(f"every needs a positive interval, not {interval}")
+        _check_signature(probe)
+        self._background.append((probe, interval))
+        return self
+
+    def daemon(self, follow: Background[ObjectT, AnyStatusT]) -> Self:
+        """Run `follow(obj, ctx)` as a task for each object, while it lives and this replica leads.
+
+        It starts after the first reconcile, starts anew with each generation and after a failure,
+        and is cancelled before the finalizer's cleanup. `ctx.flush_status()` stores its status.
+        """
+        _check_signature(follow)
+        self._background.append((follow, None))
+        return self
+
+    def writes_status(self) -> Self:
+        """Ask for `ctx.status`, and the right to write it, although the kind is foreign."""
+        self._asked_for_status = True
+        return self
 
     def triggered_by(self, trigger: Trigger) -> Self:
         """Also reconcile the keys that `trigger` is fired with."""
@@ -179,7 +245,7 @@ class Builder(Generic[ObjectT]):
         self._permissions.append(Permission.on(kind, *verbs, subresource=subresource))
         return self
 
-    def finalize(self, name: str, cleanup: Reconcile[ObjectT, StatusT]) -> Self:
+    def finalize(self, name: str, cleanup: Reconcile[ObjectT, AnyStatusT]) -> Self:
         """Store the finalizer before the first reconcile, and run `cleanup` on deletion.
 
         The finalizer is removed when `cleanup` returns `Result.done()`.
@@ -203,7 +269,7 @@ class Builder(Generic[ObjectT]):
         self._on_change.append(_synchronous(hook))
         return self
 
-    def on_outcome(self, hook: OutcomeHook[ObjectT, StatusT]) -> Self:
+    def on_outcome(self, hook: OutcomeHook[ObjectT, AnyStatusT]) -> Self:
         """Call `hook(obj, ctx, outcome)` after each reconcile, once the status is stored.
 
         If the server refuses the status, the outcome is that failure. Hooks run in order.
@@ -211,7 +277,7 @@ class Builder(Generic[ObjectT]):
         self._on_outcome.append(_synchronous(hook))
         return self
 
-    def on_error(self, policy: ErrorPolicy[ObjectT, StatusT]) -> Self:
+    def on_error(self, policy: ErrorPolicy[ObjectT, AnyStatusT]) -> Self:
         """Call `policy(obj, ctx, error)` on each failure, before the status is written.
 
         It may change the status, and returns the error to report and to retry by.
@@ -226,17 +292,18 @@ class Builder(Generic[ObjectT]):
 
     def build(
         self,
-        reconcile: Reconcile[ObjectT, StatusT],
+        reconcile: Reconcile[ObjectT, AnyStatusT],
         *,
         workers: int = 1,
         backoff: Backoff = _DEFAULT_BACKOFF,
         timeout: timedelta | None = None,
-        report: Report[StatusT] | None = report_kstatus,
+        report: Report[AnyStatusT] | None = _UNSAID,
         include_terminating: bool = False,
     ) -> Controller:
         """Finish the declaration.
 
-        `report` turns each outcome into conditions; with None the status is wholly yours.
+        `report` turns each outcome into conditions; with None the status is wholly yours. The
+        default is `report_kstatus` or, for a foreign kind, no report and no right to the status.
         `include_terminating` passes objects under deletion to `reconcile`, for controllers
         that handle their finalizers themselves.
         """
@@ -245,15 +312,25 @@ class Builder(Generic[ObjectT]):
         _check_signature(reconcile)
         _check_model(self._primary.kind)
         require_timedelta("timeout", timeout)
-        if report and has_status(self._primary.kind) and self._primary.projection.metadata_only:
+        kind = self._primary.kind
+        may_write = has_status(kind) and (report is not _UNSAID or not kind._foreign)
+        may_write |= self._asked_for_status and status_model(kind) is not None
+        if report is _UNSAID:
+            report = None if kind._foreign else cast("Report[Any]", report_kstatus)
+        if report is report_kstatus and kind._foreign and not has_status(kind):
+            raise ConfigurationError(
+                f"the status of {kind.__name__} is no Status: pass a report of your own, with "
+                "writes_status()"
+            )
+        if report and has_status(kind) and self._primary.projection.metadata_only:
             raise ConfigurationError(
                 f"controller {self._name} caches no status to report in: pass report=None"
             )
-        scopes: dict[ResourceType, tuple[Projection, str | None]] = {}
+        scopes: dict[object, object] = {}
         for watch in self._watches:
             # With two informers, a reconcile woken by one could read the other while it lags.
-            scope = watch.projection, watch.label_selector
-            if scopes.setdefault(watch.kind.resource_type, scope) != scope:
+            scope = watch.projection, watch.label_selector, watch.field_selector
+            if scopes.setdefault((watch.kind.resource_type, watch.cluster), scope) != scope:
                 raise ConfigurationError(
                     f"controller {self._name} watches {watch.kind.__name__} in two ways: give "
                     "both the same label_selector and projection, and filter with `when`"
@@ -265,7 +342,7 @@ class Builder(Generic[ObjectT]):
                     f"controller {self._name} indexes {index.kind.__name__} but does not watch it"
                 )
         permissions = list(self._permissions)
-        if has_status(self._primary.kind):
+        if may_write:
             permissions.append(Permission.on(self._primary.kind, "patch", subresource="status"))
         return Controller(
             name=self._name,
@@ -286,11 +363,14 @@ class Builder(Generic[ObjectT]):
             _timeout=timeout,
             _report=report,
             _include_terminating=include_terminating,
+            _writes_status=(may_write or has_status(kind))
+            and not self._primary.projection.metadata_only,
+            _background=tuple(self._background),
         )
 
     def _watch(self, watch: Watch) -> Self:
         self._watches.append(watch)
-        return self.needs(watch.kind, *READ_VERBS)
+        return self if watch.cluster else self.needs(watch.kind, *READ_VERBS)
 
 
 def has_status(kind: type[Object]) -> bool:
@@ -299,7 +379,14 @@ def has_status(kind: type[Object]) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, Status)
 
 
-def _check_signature(function: Reconcile[Any, Any]) -> None:
+def status_model(kind: type[Object]) -> type[Model] | None:
+    """The model of the kind's status, also if the field is optional."""
+    field = kind.model_fields.get("status")
+    choices = (field.annotation, *get_args(field.annotation)) if field else ()
+    return next((c for c in choices if isinstance(c, type) and issubclass(c, Model)), None)
+
+
+def _check_signature(function: Callable[..., object]) -> None:
     try:
         inspect.signature(function, follow_wrapped=False).bind(None, None)
     except TypeError:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from discovery_controller.runtime.controller.result import Result
 from discovery_controller.runtime.errors import ReconcileError, TerminalError
-from discovery_controller.runtime.objects.resource import Condition, Status, StatusT
+from discovery_controller.runtime.objects.resource import AnyStatusT, Condition, Status
 
 READY = "Ready"
 RECONCILING = "Reconciling"
@@ -15,7 +15,7 @@ STALLED = "Stalled"
 _LONGEST_MESSAGE_BYTES = 32768
 _OPPOSITE = {RECONCILING: STALLED, STALLED: RECONCILING}
 
-Report = Callable[[StatusT, int, Result | ReconcileError], None]
+Report = Callable[[AnyStatusT, int, Result | ReconcileError], None]
 """Called with the status, the object's generation and the outcome, before the status is written."""
 
 

@@ -1,8 +1,9 @@
 """What a reconcile is handed besides its object."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Generic, cast
@@ -10,8 +11,9 @@ from typing import Generic, cast
 import structlog
 from structlog.typing import FilteringBoundLogger
 
+from discovery_controller.runtime.cache.cluster import Cluster
 from discovery_controller.runtime.cache.reader import Cache
-from discovery_controller.runtime.client.typed import Client
+from discovery_controller.runtime.client.typed import Client, caller_of, client_for
 from discovery_controller.runtime.controller.events import Events
 from discovery_controller.runtime.controller.status import REMOVE, StatusWriter
 from discovery_controller.runtime.controller.waiting import Cancellation, Slot
@@ -20,10 +22,10 @@ from discovery_controller.runtime.errors import (
     ControllerError,
     require_timedelta,
 )
-from discovery_controller.runtime.objects.resource import Key, StatusT
+from discovery_controller.runtime.objects.resource import AnyStatusT, Key
 
 
-class Context(Generic[StatusT]):
+class Context(Generic[AnyStatusT]):
     """Made by the runtime, and valid for one reconcile."""
 
     client: Client
@@ -41,7 +43,9 @@ class Context(Generic[StatusT]):
         events: Events,
         slot: Slot,
         writer: StatusWriter | None,
+        remote: Mapping[Cluster, Cache] = {},
     ) -> None:
+        self._remote = remote
         self.client = client
         self.cache = cache
         self.events = events
@@ -54,14 +58,14 @@ class Context(Generic[StatusT]):
         self._retry_within: timedelta | None = None
 
     @property
-    def status(self) -> StatusT:
+    def status(self) -> AnyStatusT:
         """The object's status. Change it freely: what changed is written once, at the end."""
-        return cast(StatusT, self._status_writer().status)
+        return cast(AnyStatusT, self._status_writer().status)
 
     @cached_property
-    def original_status(self) -> StatusT:
+    def original_status(self) -> AnyStatusT:
         """A copy of the status as it was when this reconcile began."""
-        return cast(StatusT, self._status_writer().original())
+        return cast(AnyStatusT, self._status_writer().original())
 
     @cached_property
     def log(self) -> FilteringBoundLogger:
@@ -111,6 +115,11 @@ class Context(Generic[StatusT]):
             elif not task.done():
                 await task
 
+    def in_cluster(self, cluster: Cluster) -> tuple[Client, Cache]:
+        """This reconcile's client and cache for another cluster."""
+        caller = replace(cluster._caller, fence=caller_of(self.client).fence)
+        return client_for(caller), self._remote.get(cluster) or Cache(())
+
     def retry_within(self, delay: timedelta) -> None:
         """If this reconcile fails, run it again after `delay` at the latest.
 
@@ -152,6 +161,7 @@ class Context(Generic[StatusT]):
         if self._writer is None:
             raise ConfigurationError(
                 f"controller {self._controller} has no status to write: its kind needs a "
-                "`status` field of a Status subclass, not optional and not projected away"
+                "`status` field of a Status subclass, not optional and not projected away. A "
+                "generated kind needs writes_status()"
             )
         return self._writer

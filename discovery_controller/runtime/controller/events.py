@@ -1,11 +1,12 @@
 """Kubernetes Events. Recording one never blocks or fails: what cannot be sent is dropped."""
 
 import asyncio
+import re
 import socket
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import structlog
 
@@ -56,6 +57,10 @@ def micro_time() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+class Recording(Protocol):
+    def record(self, subject: Subject, type: str, reason: str, note: str) -> None: ...
+
+
 class Recorder:
     def __init__(self, endpoint: Endpoint, reporter: str, metrics: Metrics) -> None:
         self._endpoint = endpoint
@@ -76,7 +81,9 @@ class Recorder:
         )
         series = self._series.get(occurrence)
         if series is None or now - series.last_seen > _SERIES_SECONDS:
-            name = f"{subject.key.name[:230].rstrip('.-')}.{time.time_ns():x}"
+            # An Event needs a DNS name, which some kinds, such as ClusterRole, do not.
+            words = re.findall("[a-z0-9]+", subject.key.name[:230].lower())
+            name = f"{'-'.join(words) or 'event'}.{time.time_ns():x}"
             series = _Series(Key(subject.key.namespace or "default", name))
         series.count += 1
         series.last_seen = now
@@ -141,7 +148,7 @@ class Recorder:
 class Events:
     """Records Events about the object being reconciled."""
 
-    def __init__(self, recorder: Recorder, subject: Subject) -> None:
+    def __init__(self, recorder: Recording, subject: Subject) -> None:
         self._recorder = recorder
         self._subject = subject
 

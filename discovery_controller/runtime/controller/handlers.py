@@ -3,14 +3,16 @@
 A predicate or mapper that raises is logged, and harms only its own event.
 """
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import structlog
 
 from discovery_controller.runtime.cache.informer import Delta, Informer, Informers
+from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.cache.store import Entry, Index
-from discovery_controller.runtime.controller.builder import Watch
+from discovery_controller.runtime.controller.builder import ALL, Watch
 from discovery_controller.runtime.controller.predicates import Change
 from discovery_controller.runtime.controller.queue import BACKGROUND, CHANGE
 from discovery_controller.runtime.errors import InvalidObject
@@ -24,17 +26,26 @@ Mapper = Callable[[Entry], Iterable[Key]]
 def informer_for(informers: Informers, watch: Watch) -> Informer:
     shard_selector = informers.shard_selector if watch.sharded else None
     selector = ",".join(filter(None, (watch.label_selector, shard_selector)))
-    return informers.shared(watch.kind, watch.projection, selector)
+    informers = watch.cluster._informers if watch.cluster else informers
+    return informers.shared(watch.kind, watch.projection, selector, watch.field_selector)
 
 
-def mapper_for(watch: Watch, primary: Informer) -> Mapper | None:
+def mapper_for(watch: Watch, primary: Informer, cache: Cache) -> Mapper | None:
     enqueue = watch.enqueue
     if enqueue is None:
         return None
     if isinstance(enqueue, Index):
         return lambda entry: primary.store.keys_under(enqueue, entry.key)
+    if enqueue == ALL:
+        return lambda entry: list(primary.store.entries)
     if isinstance(enqueue, str):
         return lambda entry: _controller_owner(entry, primary.scope.resource_type)
+    try:
+        inspect.signature(enqueue).bind(None)
+    except TypeError:
+        return lambda entry: enqueue(entry.read(watch.kind), cache)
+    except ValueError:
+        pass  # A function of C may have no signature.
     return lambda entry: enqueue(entry.read(watch.kind))
 
 

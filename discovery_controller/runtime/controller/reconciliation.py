@@ -15,6 +15,7 @@ from discovery_controller.runtime.controller.result import Result
 from discovery_controller.runtime.controller.status import StatusWriter
 from discovery_controller.runtime.controller.waiting import Superseded
 from discovery_controller.runtime.errors import (
+    NO_THREAD,
     ApiError,
     ConfigurationError,
     Conflict,
@@ -24,6 +25,7 @@ from discovery_controller.runtime.errors import (
     NotFound,
     ReconcileError,
     drop_tracebacks,
+    is_lack_of_threads,
 )
 from discovery_controller.runtime.objects.resource import Object
 
@@ -126,6 +128,8 @@ class Reconciliation:
             if deadline is not None and deadline.expired():
                 self.timeouts.inc()
                 return ReconcileError("ReconcileTimeout", f"the reconcile took over {limit}")
+            if is_lack_of_threads(error):
+                return ReconcileError("ReconcileFailed", NO_THREAD)
             return self._panic(f"{type(error).__name__}: {error}")
 
     async def _invoke(self, function: Reconcile[Any, Any]) -> Result:

@@ -4,6 +4,7 @@ A patch leaves alone the fields that the model or the cache does not hold. It is
 patch, because the server strips nulls from those.
 """
 
+from collections.abc import MutableSequence
 from typing import Any
 
 import orjson
@@ -12,7 +13,7 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.cache.store import Entry, Projection
 from discovery_controller.runtime.client.endpoint import Endpoint
 from discovery_controller.runtime.errors import Conflict
-from discovery_controller.runtime.objects.resource import Object, Status
+from discovery_controller.runtime.objects.resource import Object, Status, localize_times
 
 _ATTEMPTS = 4
 REMOVE: Any = object()
@@ -27,9 +28,15 @@ class StatusWriter:
         projection: Projection,
         entry: Entry,
         obj: Object,
-        sent: list[tuple[str, str]],
+        sent: MutableSequence[tuple[str, str]],
+        *,
+        beside: bool = False,
     ) -> None:
-        """`sent` is given the resourceVersions before and after each write."""
+        """`sent` is given the resourceVersions before and after each write.
+
+        A writer `beside` the reconciles sends only what it changed, whatever they have written.
+        """
+        self._beside = beside
         self._sent = sent
         self._obj: Any = obj
         self.direct_fields: Json = {}
@@ -53,13 +60,14 @@ class StatusWriter:
 
     async def flush(self) -> None:
         """Raises Conflict if someone else wrote the status, or the object was re-created."""
+        localize_times(self.status)
         current = self.status.to_json()
         if current == self._written and not self.direct_fields:
             return
         stored = self._stored()
         changes = self._changes(current, stored or {})
         if changes:
-            await self._send(_operations(changes, exists=stored is not None), stored)
+            await self._send(changes, stored)
         self._own_changes |= changes
         self._written = current
         # A field may have been set while the write was under way.
@@ -78,12 +86,12 @@ class StatusWriter:
             name: _merged(stored.get(name), self._written.get(name), value)
             for name, value in current.items()
             if value != self._written.get(name)
-            or (name not in stored and value != _UNSET.get(name))
+            or (name not in stored and value != _UNSET.get(name) and not self._beside)
         }
         changes |= {n: REMOVE for n in self._written if n not in current and n in stored}
         return changes | self.direct_fields
 
-    async def _send(self, operations: list[Json], stored: Json | None) -> None:
+    async def _send(self, changes: Json, stored: Json | None) -> None:
         key, metadata = self._entry.key, self._metadata
         for attempts_left in reversed(range(_ATTEMPTS)):
             # A custom resource's /status ignores the uid, so only this can guard the write.
@@ -92,6 +100,7 @@ class StatusWriter:
                 "path": "/metadata/resourceVersion",
                 "value": metadata.resource_version,
             }
+            operations = _operations(changes, exists=stored is not None)
             try:
                 answer = await self._endpoint.patch(
                     key, [guard, *operations], type="json", subresource="status", metadata_only=True
@@ -99,9 +108,9 @@ class StatusWriter:
             except Conflict:
                 # An edit to the spec or the metadata is no reason to lose this status.
                 live = self._projection.apply(await self._endpoint.get(key))
-                same = live["metadata"].get("uid") == metadata.uid and live.get(
-                    "status"
-                ) == self._as_cached(stored)
+                unchanged = self._beside or live.get("status") == self._as_cached(stored)
+                same = live["metadata"].get("uid") == metadata.uid and unchanged
+                stored = live.get("status") if self._beside else stored
                 if not (same and attempts_left):
                     raise
                 self._adopt(live["metadata"])

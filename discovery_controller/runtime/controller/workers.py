@@ -6,20 +6,30 @@ one never acts on state older than its own.
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import structlog
 
+from discovery_controller.runtime.cache.cluster import Cluster
 from discovery_controller.runtime.cache.informer import Delta, Informer
 from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.cache.store import Entry
+from discovery_controller.runtime.client.adoption import Adoption
 from discovery_controller.runtime.client.endpoint import Caller, Endpoint, Write
 from discovery_controller.runtime.client.typed import client_for
-from discovery_controller.runtime.controller.builder import Controller, Watch, has_status
+from discovery_controller.runtime.controller.background import BackgroundTasks
+from discovery_controller.runtime.controller.builder import (
+    Controller,
+    Watch,
+    status_model,
+)
+from discovery_controller.runtime.controller.claims import Claims, unselected
 from discovery_controller.runtime.controller.context import Context
-from discovery_controller.runtime.controller.events import Events, Recorder, Subject
+from discovery_controller.runtime.controller.events import Events, Recording, Subject
 from discovery_controller.runtime.controller.handlers import (
     handler_for,
     mapper_for,
@@ -41,11 +51,12 @@ from discovery_controller.runtime.errors import (
     drop_tracebacks,
 )
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.objects.resource import Key
+from discovery_controller.runtime.objects.resource import Key, Object
 
 _log = structlog.get_logger()
 
 _CATCH_UP_SECONDS = 5.0
+_LOOK_AT_CLAIM_AGAIN = timedelta(minutes=1)
 _RESULTS = ("success", "requeue_after", "requeue", "error")
 
 
@@ -78,10 +89,13 @@ class Workers:
         self.controller = controller
         self.queue = WorkQueue(controller.name, controller._backoff, metrics, standby=True)
         self._primary = informer_for(controller._primary)
-        self._informers = self._connect(informer_for)
+        self._informers = self._informers_of(None, informer_for)
         self._cache = Cache(self._informers)
-        primary = controller._primary
-        self._writes_status = has_status(primary.kind) and not primary.projection.metadata_only
+        clusters = {watch.cluster for watch in controller._watches if watch.cluster}
+        self._remote = {each: Cache(self._informers_of(each, informer_for)) for each in clusters}
+        self._claims = self._connect_claims(informer_for)
+        self._connect(informer_for)
+        self._background: BackgroundTasks | None = None
         self._slots = Slots(controller._workers)
         self._dispatcher: asyncio.Task[None] | None = None
         self._stopped = False
@@ -102,30 +116,52 @@ class Workers:
         metrics.max_workers.labels(name).set(controller._workers)
         metrics.active_workers.labels(name).set_function(lambda: self._slots.in_use)
 
-    def _connect(self, informer_for: Callable[[Watch], Informer]) -> list[Informer]:
+    def _informers_of(
+        self, cluster: Cluster | None, informer_for: Callable[[Watch], Informer]
+    ) -> list[Informer]:
+        watches = (self.controller._primary, *self.controller._watches)
+        informers = list(dict.fromkeys(informer_for(w) for w in watches if w.cluster is cluster))
+        for index in self.controller._indexes:
+            for informer in informers:
+                same_kind = informer.scope.resource_type == index.kind.resource_type
+                if same_kind and index not in informer.store.indexes:
+                    informer.store.indexes.append(index)
+        return informers
+
+    def _connect(self, informer_for: Callable[[Watch], Informer]) -> None:
         controller, primary = self.controller, self._primary
         primary.handlers += (observer_for(controller._primary, h) for h in controller._on_change)
         own = handler_for(controller._primary, lambda entry: (entry.key,), self._own_change)
         primary.handlers += own, self._cancel_if_outdated, self._forget_on_standby
         for trigger in controller._triggers:
             trigger._listeners.append(self.queue.add)
-        informers = [primary]
         for watch in controller._watches:
             informer = informer_for(watch)
-            if (mapper := mapper_for(watch, primary)) is not None:
+            if (mapper := mapper_for(watch, primary, self._cache)) is not None:
                 informer.handlers.append(handler_for(watch, mapper, self._enqueue))
                 if watch.cancel_when is not None:
                     tests = lambda c: bool(self._running) and c.is_update, watch.cancel_when
                     cancelling = replace(watch, predicates=tests)
                     informer.handlers.append(handler_for(cancelling, mapper, self._cancel))
-            if informer not in informers:
-                informers.append(informer)
-        for index in controller._indexes:
-            for informer in informers:
-                same_kind = informer.scope.resource_type == index.kind.resource_type
-                if same_kind and index not in informer.store.indexes:
-                    informer.store.indexes.append(index)
-        return informers
+
+    def _connect_claims(self, informer_for: Callable[[Watch], Informer]) -> Claims | None:
+        controller, scope = self.controller, self._primary.scope
+        selector = ";".join(filter(None, (scope.label_selector, scope.field_selector)))
+        if controller._finalizer is None or not selector:
+            return None
+        everything = informer_for(unselected(controller._primary))
+        claims = Claims(controller._finalizer[0], selector, everything)
+
+        def wake(delta: Delta) -> None:
+            if (
+                delta.new
+                and delta.new.key not in self._primary.store.entries
+                and claims.is_due(delta.new.key)
+            ):
+                self.queue.add(delta.new.key, priority=priority_of(delta))
+
+        everything.handlers.append(wake)
+        return claims
 
     def _own_change(self, key: Key, delta: Delta) -> None:
         if run := self._running.get(key):
@@ -136,6 +172,8 @@ class Workers:
 
     def _cancel_if_outdated(self, delta: Delta) -> None:
         old, new = delta.old, delta.new
+        if self._background is not None and old and (new is None or new.terminating):
+            self._background.cancel(old.key)
         run = self._running.get(old.key) if old else None
         if run and run.entry and (new is None or new.generation > run.entry.generation):
             self._cancel(run.key, delta)
@@ -163,7 +201,7 @@ class Workers:
         if self.queue.standby and delta.old and delta.old.key not in self._primary.store.entries:
             self.queue.discard(delta.old.key)
 
-    async def run(self, caller: Caller, recorder: Recorder) -> None:
+    async def run(self, caller: Caller, recorder: Recording) -> None:
         """Returns after `stop`, once the reconciles in progress have ended."""
 
         async def dispatch() -> None:
@@ -174,6 +212,14 @@ class Workers:
                 run = _Run(*self.queue.take(), slot)
                 tasks.create_task(self._work(run, caller, recorder))
 
+        def prepare(key: Key) -> tuple[Object, Context[Any]] | None:
+            if (entry := self._primary.store.entries.get(key)) is None:
+                return None
+            obj = entry.read(self.controller._primary.kind)
+            return obj, self._context(entry, obj, caller, recorder, None)
+
+        if self.controller._background:
+            self._background = BackgroundTasks(self.controller, prepare, self._panics)
         self.queue.take_over()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -181,19 +227,31 @@ class Workers:
                     self._dispatcher = tasks.create_task(dispatch())
         finally:
             self.queue.close()
+            if self._background is not None:
+                await self._background.stop()
+
+    async def reconcile(
+        self, key: Key, caller: Caller, recorder: Recording
+    ) -> Result | ReconcileError:
+        """Reconcile one key now, past the queue."""
+        return await self._outcome_of(_Run(key, 0, await self._slots.take()), caller, recorder)
 
     def stop(self) -> None:
         self._stopped = True
         if self._dispatcher is not None:
             self._dispatcher.cancel()
 
-    async def _work(self, run: _Run, caller: Caller, recorder: Recorder) -> None:
+    async def _work(self, run: _Run, caller: Caller, recorder: Recording) -> None:
         loop, key = asyncio.get_running_loop(), run.key
         started = loop.time()
         writes: list[Write] = []
         self._running[key] = run
         try:
             outcome = await self._outcome_of(run, caller.reporting_to(writes.append), recorder)
+            if self._background is not None and not self._stopped:
+                entry = self._primary.store.entries.get(key)
+                if run.ctx is not None and entry is not None and not entry.terminating:
+                    self._background.follow(entry)
             self._time.observe(loop.time() - started)
             self._results[self._schedule(run, outcome)].inc()
             if writes and not self._stopped:
@@ -208,7 +266,7 @@ class Workers:
             self.queue.done(key)
 
     async def _outcome_of(
-        self, run: _Run, caller: Caller, recorder: Recorder
+        self, run: _Run, caller: Caller, recorder: Recording
     ) -> Result | ReconcileError:
         try:
             outcome = await self._reconcile(run, caller, recorder)
@@ -233,11 +291,13 @@ class Workers:
         return outcome
 
     async def _reconcile(
-        self, run: _Run, caller: Caller, recorder: Recorder
+        self, run: _Run, caller: Caller, recorder: Recording
     ) -> Result | ReconcileError | None:
         controller, scope, key = self.controller, self._primary.scope, run.key
         endpoint = Endpoint(caller, scope.resource_type)
         entry = run.entry = await self._read(key, endpoint)
+        if self._background is not None and (entry is None or entry.terminating):
+            await self._background.stop(key)
         if entry is None:
             if controller._on_gone is not None:
                 controller._on_gone(key)
@@ -249,30 +309,63 @@ class Workers:
                 f"the server scopes {scope.resource_type} otherwise than "
                 f"{controller._primary.kind.__name__} does: {remedy} `namespaced=False`",
             )
-        events = Events(recorder, Subject(scope.resource_type, key, entry.uid))
         try:
             obj = entry.read(controller._primary.kind)
         except InvalidObject as error:
-            events.warning("InvalidObject", str(error))
+            self._events(entry, recorder).warning("InvalidObject", str(error))
             return TerminalError("InvalidObject", str(error))
-        writer = None
-        if self._writes_status:
-            writer = StatusWriter(endpoint, scope.projection, entry, obj, run.status_writes)
-        run.ctx = Context(
-            controller=controller.name,
-            key=key,
-            client=client_for(caller),
+        if (claims := self._claims) is not None:
+            if not obj.terminating:
+                await claims.claim(obj, endpoint)
+            elif (
+                claims.claimant(obj) != claims.selector
+                and claims.finalizer in obj.metadata.finalizers
+            ):
+                self._events(entry, recorder).normal(
+                    "ServedElsewhere",
+                    f"the controller with the selector {claims.claimant(obj)} cleans up. If "
+                    f"there is none, remove the annotation {claims.annotation}",
+                )
+                return Result.skipped("ServedElsewhere", requeue_after=_LOOK_AT_CLAIM_AGAIN)
+        ctx = run.ctx = self._context(entry, obj, caller, recorder, run)
+        return await Reconciliation(
+            controller, obj, ctx, ctx._writer, self._panics, self._timeouts
+        ).run()
+
+    def _events(self, entry: Entry, recorder: Recording) -> Events:
+        return Events(recorder, Subject(self._primary.scope.resource_type, entry.key, entry.uid))
+
+    def _context(
+        self, entry: Entry, obj: Any, caller: Caller, recorder: Recording, run: _Run | None
+    ) -> Context[Any]:
+        """For a reconcile's `run`, or else for a timer or a daemon."""
+        scope, events, writer = self._primary.scope, self._events(entry, recorder), None
+        if self.controller._writes_status:
+            if obj.status is None and (model := status_model(type(obj))):
+                obj.status = model()
+            endpoint, sent = (
+                Endpoint(caller, scope.resource_type),
+                run.status_writes if run else deque(maxlen=0),
+            )
+            writer = StatusWriter(endpoint, scope.projection, entry, obj, sent, beside=run is None)
+        return Context(
+            controller=self.controller.name,
+            key=entry.key,
+            client=client_for(caller, Adoption(self._cache._document, events.warning)),
             cache=self._cache,
             events=events,
-            slot=run.slot,
+            slot=run.slot if run else Slot(Slots(1)),
             writer=writer,
+            remote=self._remote,
         )
-        return await Reconciliation(
-            controller, obj, run.ctx, writer, self._panics, self._timeouts
-        ).run()
 
     async def _read(self, key: Key, endpoint: Endpoint) -> Entry | None:
         primary = self._primary
+        if self._claims and key not in primary.store.entries and self._claims.is_due(key):
+            live = await endpoint.find(key, metadata_only=primary.scope.projection.metadata_only)
+            return (
+                primary.prepare(live) if live and "deletionTimestamp" in live["metadata"] else None
+            )
         if not self._unseen(self._behind.get(key, ())):
             self._behind.pop(key, None)
             return primary.store.entries.get(key)

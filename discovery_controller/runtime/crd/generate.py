@@ -1,6 +1,7 @@
 """A CustomResourceDefinition from a kind's model, which stays the one source of its schema."""
 
 import re
+from dataclasses import replace
 from difflib import get_close_matches
 
 from discovery_controller.formats.json_types import Json
@@ -16,12 +17,29 @@ _ALTERNATIVES = (
 )
 
 
-def crd_for(kind: type[Object]) -> Json:
+def crd_for(kind: type[Object], *others: type[Object], storage: type[Object] | None = None) -> Json:
     """The kind's CRD, ready to apply. Raises `CrdError` if the model cannot be one.
 
     Docstrings become descriptions, `Field` constraints and `ValidationRule`s become validation,
-    and the class variable `crd_options` adds columns, short names and `/scale`.
+    and the class variable `crd_options` adds columns, short names and `/scale`. `others` are more
+    versions of the kind, and `storage` is the one that is stored, by default the first.
     """
+    kinds, storage = (kind, *others), storage or kind
+    if storage not in kinds:
+        raise CrdError(f"storage must be one of the versions given, not {storage.__name__}")
+    crds = {each: _one_version(each) for each in kinds}
+    types = {each.resource_type for each in kinds}
+    if len(types) != len(kinds) or len({replace(each, version="") for each in types}) != 1:
+        raise CrdError(
+            f"the versions of {kind.__name__} must differ in their version alone: give each class "
+            "the same group, `kind=` and scope"
+        )
+    versions = [crd["spec"]["versions"][0] | {"storage": k is storage} for k, crd in crds.items()]
+    crds[storage]["spec"]["versions"] = versions
+    return crds[storage]
+
+
+def _one_version(kind: type[Object]) -> Json:
     served = getattr(kind, "resource_type", None)
     if served is None or "." not in served.group:
         raise CrdError(

@@ -7,7 +7,9 @@ path of the field, never loosened in silence.
 
 import ast
 import inspect
+import json
 import re
+import warnings
 from contextlib import suppress
 from itertools import pairwise
 
@@ -64,11 +66,23 @@ class _WithRules(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         result = super().model_schema(schema)
         _serialize_defaults(schema["cls"], result.get("properties", {}))
+        _check_wire_names(schema["cls"])
         _describe(schema["cls"], result.get("properties", {}))
         for base in reversed(schema["cls"].__mro__):
             for rule in vars(base).get("crd_rules", ()):
                 result = rule._add_to(result)
         return result
+
+
+def _check_wire_names(model: type[BaseModel]) -> None:
+    """The released rule for names stays, although it capitalizes a letter after a digit."""
+    for name, field in model.model_fields.items():
+        if field.alias_priority == 1 and re.search("[0-9][a-z]", name):
+            warnings.warn(
+                f"{model.__name__}.{name} is {field.alias} on the wire: if that is not meant, or "
+                "to silence this, give it an alias, as in Field(alias=...)",
+                stacklevel=1,
+            )
 
 
 def _describe(model: type[BaseModel], properties: Json) -> None:
@@ -86,7 +100,9 @@ def _field_docs(cls: type) -> dict[str, str]:
     """
     docs: dict[str, str] = {}
     for base in reversed(cls.__mro__):
-        if base.__module__.partition(".")[0] not in ("builtins", "typing", "pydantic"):
+        # Generated models have no docstrings, and their long files are slow to search.
+        foreign = base.__module__.partition(".")[0] in ("builtins", "typing", "pydantic")
+        if not foreign and ".runtime.kinds." not in base.__module__:
             docs |= _own_docs(base)
     return {name: text for name, text in docs.items() if text}
 
@@ -164,7 +180,7 @@ class _Converter:
         types = {choice.get("type") for choice in converted}
         merged: Json
         if types == {"integer", "string"}:
-            merged = {"x-kubernetes-int-or-string": True}
+            merged = _int_or_string(converted, node, path)
         elif types == {"integer", "number"}:
             merged = {"type": "number"}
         elif len(types) == 1 and all("enum" in choice for choice in converted):
@@ -208,6 +224,33 @@ class _Converter:
         if not node or {"type": "null"} in node.get("anyOf", ()):
             result["nullable"] = True
         return result
+
+
+def _int_or_string(choices: list[Json], field: Json, path: str) -> Json:
+    """A bound applies only to numbers and a pattern only to text, so they can share one node."""
+    merged: Json = {"x-kubernetes-int-or-string": True}
+    for type_, cel_type in (("integer", "int"), ("string", "string")):
+        own = [choice for choice in choices if choice["type"] == type_]
+        if all("enum" in choice for choice in own):
+            values = json.dumps([value for choice in own for value in choice["enum"]])
+            rule = {"rule": f"type(self) != {cel_type} || self in {values}"}
+            merged.setdefault(_RULES, []).append(
+                rule | {"message": f"as {type_}, must be in {values}"}
+            )
+        elif len(own) > 1 or _RULES in own[0]:
+            raise CrdError(
+                f"{path} has several kinds of {type_}, or a rule for that type alone: put one "
+                "ValidationRule on the whole field"
+            )
+        else:
+            merged |= {
+                k: v for k, v in own[0].items() if k not in ("type", "format", "description")
+            }
+    # Pydantic leaves the limits of a whole union under its own names.
+    for name, bound in (("ge", "minimum"), ("le", "maximum"), ("gt", "minimum"), ("lt", "maximum")):
+        if name in field:
+            merged[bound] = field[name] + {"gt": 1, "lt": -1}.get(name, 0)
+    return merged
 
 
 def _overlay(inner: Json, outer: Json, consumed: str) -> Json:

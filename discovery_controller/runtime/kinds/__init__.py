@@ -1,1 +1,1 @@
-"""Models of Kubernetes' built-in kinds."""
+"""Models of Kubernetes' stable built-in kinds: a module for each group, such as `apps_v1`."""

@@ -1,4 +1,4 @@
-"""The two built-in kinds that most controllers need. Model others as far as you use them."""
+"""The two built-in kinds that most controllers need, which load without the rest of `core_v1`."""
 
 import base64
 
@@ -10,6 +10,7 @@ from discovery_controller.runtime.objects.resource import Object
 class ConfigMap(Object, api_version="v1"):
     data: dict[str, str] | None = None
     binary_data: dict[str, str] | None = None
+    immutable: bool | None = None
 
     def value(self, key: str) -> bytes | None:
         """The content under `key`, text or binary."""
@@ -22,6 +23,7 @@ class Secret(Object, api_version="v1"):
     type: str | None = None
     data: dict[str, str] | None = Field(default=None, repr=False)
     string_data: dict[str, str] | None = Field(default=None, repr=False)
+    immutable: bool | None = None
 
     def value(self, key: str) -> bytes | None:
         """The decoded content under `key`."""

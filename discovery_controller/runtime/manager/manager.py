@@ -1,16 +1,23 @@
 """Runs controllers in one process, on shared informers.
 
-Start order: probes and metrics, caches, services, election, workers. A standby thus has warm
-caches. Stop order: workers finish while the Lease is still renewed, then caches stop, events are
-flushed, the Lease is released and the servers close. Any task that fails ends the whole run.
+Start order: probes and metrics, webhooks, caches, services, election, workers. A standby thus has
+warm caches. Stop order: workers finish while the Lease is still renewed, then caches stop, events
+are flushed, the Lease is released and the servers close. Any task that fails ends the whole run.
 """
 
 import asyncio
 import dataclasses
 import os
+import re
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -20,11 +27,12 @@ from prometheus_client import CollectorRegistry
 
 from discovery_controller.concurrency.tasks import task_group
 from discovery_controller.runtime.address import is_off
+from discovery_controller.runtime.cache.cluster import Cluster
 from discovery_controller.runtime.cache.informer import Informers
 from discovery_controller.runtime.cache.reader import Cache
 from discovery_controller.runtime.cache.store import Projection
 from discovery_controller.runtime.client.config import ClusterConfig
-from discovery_controller.runtime.client.endpoint import Caller, Endpoint
+from discovery_controller.runtime.client.endpoint import Caller, Endpoint, FieldValidation
 from discovery_controller.runtime.client.transport import Transport
 from discovery_controller.runtime.client.typed import DEFAULT_FIELD_MANAGER, Client, client_for
 from discovery_controller.runtime.controller.builder import Controller
@@ -35,6 +43,7 @@ from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.logs import configure_logging
 from discovery_controller.runtime.manager.election import LEASE, ApiLeaseStore, Election, Elector
 from discovery_controller.runtime.metrics import Metrics
+from discovery_controller.runtime.objects.labels import DNS_LABEL
 from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
 from discovery_controller.runtime.objects.resource import Key, Object
 
@@ -50,10 +59,10 @@ Service = Callable[[], Awaitable[None]]
 class Manager:
     """Hosts controllers. It runs once.
 
-    `lease` turns on leader election. `namespace` limits every watch; `label_selector` limits only
-    the objects that are reconciled, so a shard still sees what they refer to. The two addresses
-    are off by default. `name` is the field manager and the reporter of Events: give each operator
-    its own, or two that apply one object remove each other's fields.
+    `lease` turns on leader election. `namespace` or `namespaces` limit every watch;
+    `label_selector` limits only the objects that are reconciled, so a shard still sees what they
+    refer to. The two addresses are off by default. `name` is the field manager and the reporter of
+    Events: give each operator its own, or two that apply one object remove each other's fields.
     """
 
     def __init__(
@@ -69,23 +78,32 @@ class Manager:
         registry: CollectorRegistry | None = None,
         sync_timeout: timedelta = timedelta(minutes=2),
         shutdown_grace: timedelta = timedelta(seconds=25),
+        namespaces: Sequence[str] = (),
+        field_validation: FieldValidation | None = None,
     ) -> None:
-        self.namespace = namespace or None
+        self.namespaces = _names_in(namespace or "", namespaces)
+        self.namespace = self.namespaces[0] if len(self.namespaces) == 1 else None
+        self._field_validation = field_validation
+        self._clusters: list[Cluster] = []
+        self._early_services: list[Service] = []
+        self._servers: list[Callable[[], AbstractAsyncContextManager[None]]] = []
         self.label_selector = label_selector or None
         self._config = config
-        self._name = name
+        self.name = name
         self._election = Election(lease) if isinstance(lease, str) else lease
         self._metrics_address = metrics_address
         self._probe_address = probe_address
         self._sync_timeout = sync_timeout
         self._shutdown_grace = shutdown_grace
         self._metrics = Metrics(registry)
-        self._informers = Informers(self.namespace, self.label_selector, self._metrics)
+        self._informers = Informers(self.namespaces, self.label_selector, self._metrics)
         self._workers: dict[str, Workers] = {}
         self._services: list[tuple[Service, bool]] = []
         self._permissions = [Permission.on(EVENT, "create", "patch")]
         self._provided: dict[type, object] = {}
-        self._readiness: dict[str, Callable[[], bool]] = {"informers": self._informers.synced}
+        self._readiness: dict[str, Callable[[], bool]] = {
+            "informers": lambda: all(informers.synced() for informers, _ in self._watched())
+        }
         self._started = False
         self._synced = asyncio.Event()
         self._stopping = asyncio.Event()
@@ -123,10 +141,27 @@ class Manager:
         self._refuse_if_started()
         self._informers.optional.add(kind.resource_type)
 
-    def add_service(self, service: Service, *, leader_only: bool = False) -> None:
-        """Run `service` once the caches have synced, and cancel it at shutdown."""
+    def add_cluster(self, config: ClusterConfig, *, namespaces: Sequence[str] = ()) -> Cluster:
+        """Another cluster to watch and call. Its rights are no part of `permissions`."""
         self._refuse_if_started()
-        self._services.append((service, leader_only))
+        informers = Informers(_names_in("", namespaces), None, self._metrics)
+        self._clusters.append(Cluster(self._caller_for(config), informers))
+        return self._clusters[-1]
+
+    def add_service(
+        self, service: Service, *, leader_only: bool = False, before_sync: bool = False
+    ) -> None:
+        """Run `service` once the caches have synced, and cancel it at shutdown.
+
+        `before_sync` starts it at once, for a server that the caches' own lists depend on.
+        """
+        self._refuse_if_started()
+        if before_sync and leader_only:
+            raise ConfigurationError("a replica leads only once its caches have synced")
+        if before_sync:
+            self._early_services.append(service)
+        else:
+            self._services.append((service, leader_only))
 
     def add_readiness_check(self, name: str, check: Callable[[], bool]) -> None:
         self._readiness[name] = check
@@ -164,21 +199,8 @@ class Manager:
 
         Raises LeadershipLost or SyncFailed; the process should then exit.
         """
-
-        def on_signal() -> None:
-            if self._stopping.is_set():
-                os._exit(1)
-            self.stop()
-
-        loop = asyncio.get_running_loop()
-        signals = (signal.SIGTERM, signal.SIGINT)
-        for number in signals:
-            loop.add_signal_handler(number, on_signal)
-        try:
+        with _stopped_by_signals(self):
             await self._serve()
-        finally:
-            for number in signals:
-                loop.remove_signal_handler(number)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Manager"]:
@@ -197,7 +219,17 @@ class Manager:
 
     @cached_property
     def _caller(self) -> Caller:
-        return Caller(Transport(self._config or ClusterConfig.load(), self._metrics), self._name)
+        return self._caller_for(self._config or ClusterConfig.load())
+
+    def _caller_for(self, config: ClusterConfig) -> Caller:
+        transport = Transport(config, self._metrics)
+        return Caller(transport, self.name, field_validation=self._field_validation)
+
+    def _watched(self) -> list[tuple[Informers, Caller]]:
+        return [
+            (self._informers, self._caller),
+            *((c._informers, c._caller) for c in self._clusters),
+        ]
 
     def _refuse_if_started(self) -> None:
         if self._started:
@@ -210,7 +242,8 @@ class Manager:
             configure_logging()
         elector = self._elector()
         async with AsyncExitStack() as servers:
-            servers.push_async_callback(self._caller.transport.close)
+            for _, caller in self._watched():
+                servers.push_async_callback(caller.transport.close)
             await self._open_servers(servers)
             async with task_group() as tasks:
                 await self._live(tasks, elector)
@@ -221,9 +254,11 @@ class Manager:
 
     async def _live(self, tasks: asyncio.TaskGroup, elector: Elector | None) -> None:
         fenced = dataclasses.replace(self._caller, fence=elector.fence if elector else None)
-        recorder = Recorder(Endpoint(fenced, EVENT), self._name, self._metrics)
+        recorder = Recorder(Endpoint(fenced, EVENT), self.name, self._metrics)
         to_the_end = [tasks.create_task(recorder.run())]
-        supporting = [tasks.create_task(run) for run in self._informers.runs(self._caller)]
+        supporting = [tasks.create_task(_call(service)) for service in self._early_services]
+        for informers, caller in self._watched():
+            supporting += map(tasks.create_task, informers.runs(caller))
         if not is_off(self._metrics_address):
             supporting.append(tasks.create_task(self._metrics.sample_loop_lag()))
         working: list[asyncio.Task[None]] = []
@@ -233,7 +268,8 @@ class Manager:
             supporting.extend(tasks.create_task(_call(service)) for service in chosen)
 
         async def start() -> None:
-            await self._informers.wait_for_sync(self._sync_timeout)
+            for informers, _ in self._watched():
+                await informers.wait_for_sync(self._sync_timeout)
             _log.info("caches synced")
             start_services(leader_only=False)
             self._synced.set()
@@ -273,6 +309,8 @@ class Manager:
         return Elector(election, ApiLeaseStore(transport, key), self._metrics)
 
     async def _open_servers(self, servers: AsyncExitStack) -> None:
+        for server in self._servers:
+            await servers.enter_async_context(server())
         if is_off(self._metrics_address) and is_off(self._probe_address):
             return
         from discovery_controller.runtime.manager import probes
@@ -283,6 +321,40 @@ class Manager:
         ):
             if address is not None and not is_off(address):
                 await servers.enter_async_context(probes.serve(address, routes))
+
+
+# A signal has one handler, so it must know of every manager.
+_signalled: list[Manager] = []
+
+
+@contextmanager
+def _stopped_by_signals(manager: Manager) -> Iterator[None]:
+    def on_signal() -> None:
+        if all(each._stopping.is_set() for each in _signalled):
+            os._exit(1)
+        for each in _signalled:
+            each.stop()
+
+    loop, signals = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+    for number in signals:
+        loop.add_signal_handler(number, on_signal)
+    _signalled.append(manager)
+    try:
+        yield
+    finally:
+        _signalled.remove(manager)
+        for number in () if _signalled else signals:
+            loop.remove_signal_handler(number)
+
+
+def _names_in(namespace: str, namespaces: Sequence[str]) -> tuple[str, ...]:
+    given = [namespace, *([namespaces] if isinstance(namespaces, str) else namespaces)]
+    names = tuple(dict.fromkeys(" ".join(given).replace(",", " ").split()))
+    if wrong := [name for name in names if not re.fullmatch(DNS_LABEL, name)]:
+        raise ConfigurationError(f"{wrong[0]!r} is not the name of a namespace")
+    if namespaces and not names:
+        raise ConfigurationError("namespaces names none: leave it out to watch all")
+    return names
 
 
 def one_for(manager: Manager, kind: type[T], make: Callable[[], T]) -> T:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 from discovery_controller.runtime.errors import ConfigurationError
 
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
 _Test = Callable[[Mapping[str, str]], bool]
 
 _TERM = re.compile(

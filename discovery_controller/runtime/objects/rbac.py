@@ -4,8 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from discovery_controller.formats.json_types import Json
-from discovery_controller.runtime.objects.resource import Object, ResourceType, resource_type_of
+from discovery_controller.runtime.objects.resource import (
+    Key,
+    Object,
+    ResourceType,
+    resource_type_of,
+)
 
+RBAC = "rbac.authorization.k8s.io"
 READ_VERBS = ("get", "list", "watch")
 
 
@@ -38,3 +44,30 @@ def policy_rules(rules: Iterable[Permission]) -> list[Json]:
         {"apiGroups": [group], "resources": names, "verbs": list(granted)}
         for (group, granted), names in resources.items()
     ]
+
+
+def rule_for(permission: Permission, *names: str) -> Json:
+    """One rule, for the objects with these names if any are given."""
+    [rule] = policy_rules([permission])
+    return {**rule, "resourceNames": list(names)} if names else rule
+
+
+def grant(key: Key, rules: list[Json], account: Key) -> list[Json]:
+    """A role and its binding to a service account. Without a namespace they are cluster-wide."""
+    kind = "Role" if key.namespace else "ClusterRole"
+    return [_object(kind, key, rules=rules), binding(key, key.name, account)]
+
+
+def binding(key: Key, role: str, account: Key) -> Json:
+    kind = "Role" if key.namespace else "ClusterRole"
+    return _object(
+        f"{kind}Binding",
+        key,
+        roleRef={"apiGroup": RBAC, "kind": kind, "name": role},
+        subjects=[{"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}],
+    )
+
+
+def _object(kind: str, key: Key, **fields: object) -> Json:
+    metadata = {"name": key.name, **({"namespace": key.namespace} if key.namespace else {})}
+    return {"apiVersion": f"{RBAC}/v1", "kind": kind, "metadata": metadata, **fields}

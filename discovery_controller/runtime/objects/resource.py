@@ -1,14 +1,40 @@
 """Typed Kubernetes objects: the base models, and how a kind is addressed on the wire."""
 
+import warnings
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError, InvalidObject
+
+# Others below k8s.io, such as the Gateway API's, are CRDs.
+_BUILT_IN_GROUPS = (
+    *(
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "authentication",
+        "authorization",
+    ),
+    *("certificates", "coordination", "discovery", "events", "flowcontrol.apiserver", "networking"),
+    *("node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+)
 
 
 class Key(NamedTuple):
@@ -62,9 +88,41 @@ class Model(BaseModel):
         defer_build=True,
     )
 
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **fields):
+            if not fields.keys() <= _keywords_of(type(self)):
+                self._unknown_keywords(sorted(fields.keys() - _keywords_of(type(self))))
+            super().__init__(**fields)
+
+        # Otherwise pydantic would call it for what the server sends, which may have newer fields.
+        __init__.__pydantic_base_init__ = True
+
+    def _unknown_keywords(self, names: list[str]) -> None:
+        if self.model_config.get("extra") in (None, "ignore"):
+            warnings.warn(f"{no_such_field(type(self), names[0])}; it is ignored", stacklevel=3)
+
     def to_json(self) -> Json:
         """The wire form. Fields that are None are left out; nulls inside plain dicts stay."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+@cache
+def _keywords_of(model: type[Model]) -> frozenset[str]:
+    names = {"apiVersion", "kind"} if hasattr(model, "resource_type") else set()
+    for name, field in model.model_fields.items():
+        aliases = (field.alias, field.validation_alias, to_camel(name))
+        names |= {name, *(alias for alias in aliases if isinstance(alias, str))}
+    return frozenset(names)
+
+
+def no_such_field(model: type[Model], name: str) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name, model.model_fields, n=1)
+    return f"{model.__name__} has no field {name}" + "".join(
+        f" (did you mean {n}?)" for n in nearest
+    )
 
 
 class LocalRef(Model):
@@ -96,6 +154,22 @@ class ObjectMeta(Model):
     annotations: dict[str, str] = Field(default_factory=dict)
     finalizers: list[str] = Field(default_factory=list)
     owner_references: list[OwnerReference] = Field(default_factory=list)
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_set(self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        """In a template, the server would refuse or store an empty `uid` or `name`."""
+        fields = serialize(self)
+        if info.mode != "json":
+            return fields
+        given = {to_camel(name) for name in self.model_fields_set}
+        return {n: v for n, v in fields.items() if v or (n in given and isinstance(v, dict | list))}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
+        schema = handler(core)
+        for member in handler.resolve_ref_schema(schema)["properties"].values():
+            member.pop("default", None)
+        return schema
 
 
 class Condition(Model):
@@ -152,6 +226,10 @@ class Status(Model):
         return found is not None and found.status == "True"
 
 
+def is_built_in(group: str) -> bool:
+    return "." not in group or group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
+
+
 def _plural_of(kind: str) -> str:
     word = kind.lower()
     if word.endswith(("s", "x", "z", "ch", "sh")):
@@ -164,10 +242,13 @@ def _plural_of(kind: str) -> str:
 class Object(Model):
     """A kind. Subclass with `api_version=`; `kind` defaults to the class name.
 
-    `plural` defaults to the English plural of the kind, and `namespaced` to true.
+    `plural` defaults to the English plural of the kind, and `namespaced` to true. Say
+    `foreign=True` for a kind that is someone else's: no controller then reports in its status
+    unless asked, and `main` ships no CRD for it. Kubernetes' own kinds are foreign by themselves.
     """
 
     resource_type: ClassVar[ResourceType]
+    _foreign: ClassVar[bool] = False
 
     metadata: ObjectMeta = Field(default_factory=ObjectMeta)
 
@@ -178,6 +259,7 @@ class Object(Model):
         kind: str | None = None,
         plural: str | None = None,
         namespaced: bool = True,
+        foreign: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init_subclass__(**kwargs)
@@ -187,6 +269,7 @@ class Object(Model):
                 raise ConfigurationError(
                     f"the api_version of {cls.__name__} must be group/version, as in web.example/v1"
                 )
+            cls._foreign = cls._foreign or is_built_in(group)
             kind = kind or cls.__name__
             plural = plural or _plural_of(kind)
             cls.resource_type = ResourceType(group, version, kind, plural, namespaced)
@@ -195,6 +278,8 @@ class Object(Model):
                 f"{cls.__name__} can set kind, plural and namespaced only together with "
                 "`api_version=`"
             )
+        if foreign is not None:
+            cls._foreign = foreign
 
     @classmethod
     def from_json(cls, document: Json | bytes) -> Self:
@@ -228,6 +313,8 @@ class Object(Model):
 
 SpecT = TypeVar("SpecT", bound=Model)
 StatusT = TypeVar("StatusT", bound=Status)
+# A generated kind's status is a plain model.
+AnyStatusT = TypeVar("AnyStatusT", bound=Model)
 ObjectT = TypeVar("ObjectT", bound=Object)
 
 
@@ -244,3 +331,14 @@ def resource_type_of(kind: type[Object] | ResourceType) -> ResourceType:
     if not hasattr(kind, "resource_type"):
         raise ConfigurationError(f"{kind.__name__} needs `api_version=` in its class statement")
     return kind.resource_type
+
+
+def localize_times(value: object) -> None:
+    """Give each datetime without a zone the local one, since the server refuses it otherwise."""
+    members: Any = vars(value) if isinstance(value, BaseModel) else value
+    if isinstance(members, dict | list):
+        for key, member in members.items() if isinstance(members, dict) else enumerate(members):
+            if not isinstance(member, datetime):
+                localize_times(member)
+            elif member.tzinfo is None:
+                members[key] = member.astimezone()

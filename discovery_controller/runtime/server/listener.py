@@ -24,6 +24,8 @@ from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.manager.probes import listening
 
 _DRAIN_SECONDS = 3.0
+# The API server sends one for each of a user's groups.
+_MAX_HEADERS = 4096
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -72,7 +74,11 @@ class Listener:
         greeting = self._context()
         greeting.sni_callback = self._switch
         server = web.Server(
-            handler, access_log=None, handler_cancellation=True, auto_decompress=False
+            handler,
+            access_log=None,
+            handler_cancellation=True,
+            auto_decompress=False,
+            max_headers=_MAX_HEADERS,
         )
         runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
         return listening(runner, self._address, greeting)

@@ -22,6 +22,7 @@ from discovery_controller.runtime.client.endpoint import collection_path
 from discovery_controller.runtime.client.typed import Client, caller_of
 from discovery_controller.runtime.errors import ConfigurationError, Conflict, ControllerError
 from discovery_controller.runtime.kinds.core_kinds import Secret
+from discovery_controller.runtime.objects.rbac import Permission, rule_for
 from discovery_controller.runtime.objects.resource import Key, ResourceType
 from discovery_controller.runtime.server.certificates import Certificates, Issued
 
@@ -52,6 +53,14 @@ class Registration:
 
 def secret_of(service: Key) -> Key:
     return service.sibling(f"{service.name}-certificates")
+
+
+def secret_rules(service: Key) -> list[Json]:
+    """RBAC cannot limit `create` to a name. Some clusters ask for `delete` to set an owner."""
+    return [
+        rule_for(Permission.on(Secret, "create")),
+        rule_for(Permission.on(Secret, "get", "update", "delete"), secret_of(service).name),
+    ]
 
 
 class Rotation:

@@ -83,6 +83,7 @@ objects:
     resources:
     - secrets
     verbs:
+    - delete
     - get
     - update
     resourceNames:

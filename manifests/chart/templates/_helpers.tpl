@@ -1,8 +1,9 @@
+{{/* Not .Chart.Name: in a dependency that is its alias, which may have capital letters. */}}
 {{- define "discovery.name" -}}
-{{- if contains .Chart.Name .Release.Name -}}
+{{- if contains "discovery-controller" .Release.Name -}}
 {{ .Release.Name | trunc 50 | trimSuffix "-" }}
 {{- else -}}
-{{ printf "%s-%s" .Release.Name .Chart.Name | trunc 50 | trimSuffix "-" }}
+{{ printf "%s-discovery-controller" .Release.Name | trunc 50 | trimSuffix "-" }}
 {{- end -}}
 {{- end -}}
 

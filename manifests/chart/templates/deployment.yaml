@@ -42,7 +42,9 @@ spec:
       containers:
         - name: manager
           {{- with .Values.image }}
-          image: {{ .digest | empty | ternary (printf "%s:%v" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) | quote }}
+          {{- /* Helm reads a number in a values file as a float, which would print as 2e+07. */}}
+          {{- $tag := kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion }}
+          image: {{ .digest | empty | ternary (printf "%s:%v" .repository $tag) (printf "%s@%s" .repository .digest) | quote }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args:

@@ -57,6 +57,7 @@ rules:
   resources:
   - secrets
   verbs:
+  - delete
   - get
   - update
   resourceNames:

@@ -14,7 +14,7 @@ def test_the_defaults_are_safe_and_match_those_of_the_library():
     settings = assemble(flags).require(Services).settings
 
     assert settings == Settings()
-    assert flags.controllers == ("repository", "component", "discovery", "refresh")
+    assert flags.controllers == ("repository", "component", "resource", "discovery", "refresh")
     assert (flags.metrics_bind_address, flags.health_probe_bind_address) == (":8080", ":8081")
     assert (flags.resolver_cache_ttl, flags.registry_concurrency) == (timedelta(minutes=30), 16)
     assert not (flags.leader_elect or flags.deny_loopback or flags.allowed_registries)
@@ -71,6 +71,8 @@ def test_shards_get_leases_of_their_own_and_replicas_share_one():
     assert lease() == lease("--namespace=") == "discovery-controller"
     assert len({lease(), lease(a), lease(b), lease(team), lease(a, team)}) == 5
     assert lease(a, "--leader-election-id=mine") == "mine"
+    assert lease("--name=mine") == assemble(parse_flags("--name=mine")).name == "mine"
+    assert lease("--namespace=a,b") == lease("--namespace=b, a") != lease("--namespace=a")
     # Old and new replicas meet during an upgrade, so the hash can never change.
     assert lease(a, team) == "discovery-controller-ca9e56e311"
 
@@ -78,9 +80,12 @@ def test_shards_get_leases_of_their_own_and_replicas_share_one():
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
-        ("--controllers=discovry", "no reconciler 'discovry': choose from component, discovery"),
+        (
+            "--controllers=discovry",
+            "no reconciler 'discovry': choose from component, deployer, disc",
+        ),
         ("--controllers=,", "the list is empty"),
-        ("--namespace=a,b", "not the name of one namespace"),
+        ("--namespace=a,B", "not the name of one namespace"),
         ("--watch-label-selector=shard in a", "invalid at"),
         ("--workers=0", "x>=1"),
         ("--pipeline=nothing_of_that_name:build", "cannot import nothing_of_that_name"),

@@ -72,7 +72,7 @@ def test_listed_kubeconfigs_merge_and_the_first_wins(tmp_path):
     [
         ("current-context: one", "current-context: two", "no context named 'two'"),
         ("current-context: one", "", "no current-context"),
-        ("user: u,", "user: v,", "no user named 'v'"),
+        ("cluster: c,", "cluster: d,", "no cluster named 'd'"),
         ("server:", "sever:", "has no server"),
         ("as: jane", "as-uid: x", "as-uid is not supported"),
         ("as: jane", "client-key-data: a", "client-key-data is not base64"),

@@ -10,8 +10,14 @@ Address = IPv4Address | IPv6Address
 _USUAL_PORTS = (80, 443)
 _THIS_HOST = ip_network("0.0.0.0/8")
 _NAT64 = ip_network("64:ff9b::/96")
-# Cloud metadata services that lie outside the link-local ranges: AWS and Google over IPv6, Alibaba.
-_METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")))
+# Services of a cloud that lie outside the link-local ranges: the metadata of AWS and Google over
+# IPv6, the Pod identities of EKS, and Alibaba's and Azure's own.
+_METADATA = frozenset(
+    map(
+        ip_address,
+        ("fd00:ec2::254", "fd20:ce::254", "fd00:ec2::23", "100.100.100.200", "168.63.129.16"),
+    )
+)
 
 
 class RefusedError(Exception):

@@ -1,0 +1,1 @@
+"""An operator as a program: its flags, its process and its manifests."""
