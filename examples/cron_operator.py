@@ -47,12 +47,12 @@ class CronJobV2(rt.Resource[SpecV2, Status], api_version="batch.example/v2", kin
 
 def down(job: CronJobV2) -> CronJob:
     line = " ".join(getattr(job.spec.schedule, part) for part in PARTS)
-    return CronJob(spec=Spec(**dict(job.spec) | {"schedule": line}))
+    return CronJob(spec=Spec.model_validate(dict(job.spec) | {"schedule": line}))
 
 
 def up(job: CronJob) -> CronJobV2:
     parts = Schedule(**dict(zip(PARTS, job.spec.schedule.split(), strict=False)))
-    return CronJobV2(spec=SpecV2(**dict(job.spec) | {"schedule": parts}))
+    return CronJobV2(spec=SpecV2.model_validate(dict(job.spec) | {"schedule": parts}))
 
 
 hooks = rt.Webhooks()

@@ -46,7 +46,7 @@ async def test_a_patch_leaves_alone_what_the_model_lacks(plane, client, namespac
 
     @hooks.default(Pod, operations=["CREATE"], namespace_selector=in_namespace(namespace))
     async def inject(pod, request):
-        first, second, third = pod.spec.containers
+        first, _, third = pod.spec.containers
         first.name, pod.spec.hostname = "renamed", None
         copied = third.model_copy(update={"image": "third:2"})
         pod.spec.containers = [Container(name="proxy", image="proxy:1"), copied, first]

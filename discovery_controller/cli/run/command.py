@@ -130,7 +130,7 @@ _OWN_FLAGS = [
     ),
     _flag(
         "--allow-unsandboxed-rendering",
-        "Where the kernel has no sandbox, let charts and kustomizations reach files and the network.",
+        "Where the kernel has no sandbox, let helm and kustomize reach files and the network.",
         type=bool,
     ),
     _flag(
