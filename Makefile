@@ -8,15 +8,17 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-# These need a browser, Prometheus, a package index or minutes, so each has a target of its own.
-SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging
+# These need a browser, Prometheus, Go, a package index or minutes, so each has a target of its own.
+SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging e2e/image e2e/streaming
+# The newest Python for which every dependency has wheels.
+NEWEST_PYTHON ?= 3.14
 
 # Packages are installed uncompiled, so without this every process would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test lint format manifests kinds oracle page-test monitoring-test \
-	operators-test packaging-test chaos chaos-short bench
+	operators-test packaging-test image-test streaming-test versions-test chaos chaos-short bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -74,8 +76,20 @@ monitoring-test: $(INSTALLED) ## Test the alerts and the dashboard (needs Promet
 operators-test: $(INSTALLED) ## Install, upgrade and remove real operators (needs ../shared/data)
 	$(BIN)/pytest e2e/operators $(ARGS)
 
-packaging-test: $(INSTALLED) ## Test a fresh clone, the wheel and the image's steps
+packaging-test: $(INSTALLED) ## Test a fresh clone and the wheel
 	$(BIN)/pytest e2e/packaging $(ARGS)
+
+image-test: $(INSTALLED) ## Build the image and run it (needs root, mmdebstrap, buildah and bwrap)
+	$(BIN)/pytest e2e/image $(ARGS)
+
+# The API server streams lists only from a newer etcd than conda-forge has.
+streaming-test: $(INSTALLED) ## Test watching and failover on streaming lists (needs Go)
+	go build -C hack/etcd -buildvcs=false -o $(CURDIR)/build/etcd/etcd .
+	KUBEBUILDER_ASSETS=$(CURDIR)/build/etcd $(BIN)/pytest --numprocesses=2 --dist=loadfile \
+		e2e/streaming e2e/runtime/test_watching.py e2e/production/test_failover.py $(ARGS)
+
+versions-test: $(INSTALLED) ## Run the unit tests at the lowest bounds, and on the newest Python
+	$(BIN)/python hack/test_versions.py $(NEWEST_PYTHON) $(ARGS)
 
 chaos: $(INSTALLED) ## Edit objects under injected faults for ten minutes
 	$(BIN)/python hack/chaos/run.py $(ARGS)

@@ -172,3 +172,27 @@ try wh; try query --include; try query -o y
         b"--include-descendants",
         b"yaml",
     ]
+
+
+NO_THREADS = """
+import threading
+from discovery_controller.cli import main
+
+def refuse(self):
+    raise RuntimeError("can't start new thread")
+
+threading.Thread.start = refuse
+main()
+"""
+
+
+def test_a_poor_environment_gives_one_line_and_no_traceback(start, tmp_path):
+    ref = store(tmp_path, fan(1))
+    for command, cause in (
+        (["sh", "-c", '"$0" tree "$1" >&-', PROGRAM, ref], "cannot write the result"),
+        ([PROGRAM, "run"], "kube"),
+        ([sys.executable, "-c", NO_THREADS, "tree", ref], "thread"),
+    ):
+        process = start(*command)
+        said = process.communicate()[1].decode()
+        assert process.returncode in (1, 2) and cause in said and "Traceback" not in said

@@ -69,6 +69,9 @@ DiscoveryControllerRegistryErrors:
 DiscoveryControllerEventLoopSlow:
   fires: {'discovery_controller_event_loop_lag_seconds_sum{pod="a"}': "0+45x60"}
   quiet: {'discovery_controller_event_loop_lag_seconds_sum{pod="a"}': "0+5x60"}
+DiscoveryControllerMemoryShort:
+  fires: {'discovery_controller_memory_jobs_waiting{pod="a"}': "3x60"}
+  quiet: {'discovery_controller_memory_jobs_waiting{pod="a"}': "0x40 20x12"}
 DiscoveryControllerCacheTooSmall:
   fires:
     'discovery_controller_descriptor_cache_evictions_total{pod="a"}': "0+1000x60"

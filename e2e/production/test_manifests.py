@@ -1,5 +1,6 @@
 """Every way to render the manifests, judged by the API server under restricted Pod Security."""
 
+from discovery_controller.testing.admin import documents_of
 import copy
 import inspect
 import json
@@ -201,3 +202,18 @@ def test_the_check_of_generated_files_names_an_edited_role_and_a_stray_file(tmp_
     assert "default/rbac.yaml is stale" in done.stderr
     assert "dropped.yaml is stale" in done.stderr
     assert "dashboard.json" not in done.stderr
+
+
+def test_the_chart_is_a_dependency_with_an_alias_a_condition_and_a_tag_of_digits(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts/discovery-controller")
+    dependency = {"name": "discovery-controller", "version": "*", "alias": "supplyChain"}
+    dependency["condition"] = "supplyChain.enabled"
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0"}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent | {"dependencies": [dependency]}))
+    (tmp_path / "values.yaml").write_text("supplyChain: {enabled: true, image: {tag: 20261229}}")
+
+    documents = list(documents_of(helm("template", "platform", tmp_path)))
+
+    [deployment] = of_kind(documents, "Deployment")
+    assert container_of(deployment)["image"].endswith(":20261229")
+    assert all(each["metadata"]["name"].islower() for each in documents)

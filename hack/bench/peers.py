@@ -14,14 +14,24 @@ CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(BUI
 """For the environment of a timed Python process: an installed program does not compile itself."""
 
 
-def python_environment(name: str, requirements: Path) -> Path:
+def conda_python(version: str) -> Path:
+    """That version of Python, from conda-forge."""
+    prefix = BUILD / f"python-{version}"
+    if not (prefix / "bin" / "python").exists():
+        say(f"Installing Python {version}")
+        installer = "discovery_controller.testing.conda"
+        _run(sys.executable, "-m", installer, BUILD / "conda", f"python={version}", prefix)
+    return prefix / "bin" / "python"
+
+
+def python_environment(name: str, requirements: Path, base: str | Path = sys.executable) -> Path:
     """The interpreter of an environment that holds exactly the pinned `requirements`."""
     directory = BUILD / name
     python, installed = directory / "bin" / "python", directory / "installed.txt"
     pins = requirements.read_text()
     if not installed.exists() or installed.read_text() != pins:
         say(f"Installing {name}")
-        _run(sys.executable, "-m", "venv", "--clear", directory)
+        _run(base, "-m", "venv", "--clear", directory)
         _run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--requirement", requirements)
         installed.write_text(pins)
     return python

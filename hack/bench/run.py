@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from hack.bench.harness import MINIMUM_RUNS, Bench, BenchError, Row, Workload, say
 from hack.bench.report import hardware, table
 
-_SUITES = ("runtime", "discovery")
+_SUITES = ("runtime", "discovery", "memory")
 
 
 def _workloads(suite: str) -> list[Workload]:

@@ -22,10 +22,11 @@ class Fleet:
         self._kubeconfig = plane.directory / "through-proxy.json"
         token = plane.service_account_token(SYSTEM_NAMESPACE, SERVICE_ACCOUNT)
         context = {"cluster": "c", "user": "u", "namespace": SYSTEM_NAMESPACE}
+        cluster = {"server": api_url, "certificate-authority": str(plane.ca_file)}
         kubeconfig = {
             "current-context": "chaos",
             "contexts": [{"name": "chaos", "context": context}],
-            "clusters": [{"name": "c", "cluster": {"server": api_url}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
             "users": [{"name": "u", "user": {"token": token}}],
         }
         self._kubeconfig.write_text(json.dumps(kubeconfig))

@@ -138,6 +138,16 @@ _ROWS = {
         Panel("Watches down", "short", _by("sum", f"{_OURS}_watches_down", "resource")),
         Panel("CPU cores", "short", _rate("process_cpu_seconds_total", "pod")),
         Panel("Resident memory", "bytes", _by("max", "process_resident_memory_bytes", "pod")),
+        Panel(
+            "Memory budget",
+            "bytes",
+            {
+                f"{{{{pod}}}} {part}": query
+                for part in ("capacity", "used", "cached")
+                for query in _by("max", f"{_OURS}_memory_{part}_bytes", "pod").values()
+            },
+        ),
+        Panel("Jobs waiting for memory", "short", _by("max", f"{_OURS}_memory_jobs_waiting", "pod")),
         Panel("Event loop lag", "s", _quantiles(f"{_OURS}_event_loop_lag_seconds", "pod", 99)),
     ],
 }

@@ -33,6 +33,8 @@ def verdict(check, *arguments):
         "::ffff:169.254.169.254",
         "64:ff9b::a9fe:a9fe",
         "fd00:ec2::254",
+        "fd00:ec2::23",
+        "168.63.129.16",
     ],
 )
 def test_link_local_is_refused_in_any_spelling_even_if_listed(address):

@@ -1,3 +1,6 @@
+import gzip
+from aiohttp.test_utils import RawTestServer
+from discovery_controller.runtime.client.transport import split_lines
 import asyncio
 import socket
 from weakref import WeakSet
@@ -117,12 +120,6 @@ async def test_full_pools_of_requests_and_watches_do_not_hold_up_the_lease():
         await transport.close()
 
 
-def test_connections_use_tcp_keepalive():
-    with _keepalive_socket((socket.AF_INET, socket.SOCK_STREAM, 0, "", ("", 0))) as opened:
-        assert opened.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-        assert opened.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 30
-
-
 @on_virtual_time
 async def test_a_write_is_not_sent_if_leadership_ends_while_it_connects():
     checks = []
@@ -160,3 +157,33 @@ async def test_impersonation_never_falls_back_to_the_controllers_own_rights():
         Client(ClusterConfig(server=server)).impersonating("")
     with pytest.raises(ConfigurationError, match="already impersonates"):
         Client(ClusterConfig(server=server, impersonate_user="admin")).impersonating("tenant")
+
+
+def test_a_dead_connection_is_noticed_after_45_seconds():
+    with _keepalive_socket((socket.AF_INET, socket.SOCK_STREAM, 0, "", ())) as opened:
+        assert opened.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        idle, interval, probes = (
+            opened.getsockopt(socket.IPPROTO_TCP, option)
+            for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT)
+        )
+    assert idle + interval * probes == 45
+
+
+@pytest.mark.parametrize("piece", [1, 7, 10_000], ids=lambda size: f"{size} bytes a chunk")
+async def test_a_stream_of_several_gzip_members_is_read_to_its_end(piece):
+    lines = [b"line %d" % number for number in range(5)]
+    body = b"".join(gzip.compress(line + b"\n") for line in lines)
+
+    async def answer(request):
+        await (response := web.StreamResponse(headers={"Content-Encoding": "gzip"})).prepare(request)
+        for start in range(0, len(body), piece):
+            await response.write(body[start : start + piece])
+            await asyncio.sleep(0)
+        return response
+
+    async with RawTestServer(answer, host="127.0.0.1") as server:
+        transport = Transport(ClusterConfig(server=str(server.make_url(""))))
+        async with transport.stream(ApiRequest("GET", "/watch")) as chunks:
+            read = [line async for batch in split_lines(chunks) for line in batch]
+        await transport.close()
+    assert read == lines

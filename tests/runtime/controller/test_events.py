@@ -59,3 +59,16 @@ async def test_a_hung_server_costs_events_but_holds_up_no_reconcile():
     async with managed(Controller.for_(Thing).build(reconcile), *many) as api:
         await until(lambda: len(reconcile.names) == 60, within=1)
         assert dropped(api) == 60 * 20 - 1000 - len(api.called("POST"))
+
+
+@on_virtual_time
+async def test_an_event_about_a_name_that_is_no_dns_name_has_one():
+    async def emit(events):
+        events.normal("Seen", "")
+
+    async with emitting(emit, thing("system:Node", 1)) as api:
+        api.default["POST"] = dict
+        await until(lambda: api.called("POST"), within=1)
+        [event] = (call.body for call in api.called("POST"))
+    assert event["metadata"]["name"].startswith("system-node.")
+    assert event["regarding"]["name"] == "system:Node"
