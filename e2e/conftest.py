@@ -24,7 +24,8 @@ def children_hear_ctrl_c():
 
 @pytest.fixture(scope="session")
 def control_plane():
-    with shipped.new_control_plane() as started:
+    # Tests replay the history of Jobs, of which the watch cache keeps only about a minute.
+    with shipped.new_control_plane("--watch-cache-sizes=jobs.batch#0") as started:
         yield started
 
 

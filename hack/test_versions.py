@@ -25,7 +25,10 @@ def run_tests(name: str, python: Path, install: list[str], arguments: list[str])
 
 def lowest_bounds() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    ours = [*project["project"]["dependencies"], *project["project"]["optional-dependencies"]["testing"]]
+    ours = [
+        *project["project"]["dependencies"],
+        *project["project"]["optional-dependencies"]["testing"],
+    ]
     lowest = [each.partition(",")[0].replace(">=", "==") for each in ours]
     return [*lowest, *project["dependency-groups"]["dev"]]
 

@@ -12,8 +12,6 @@ from typing import Any
 
 import click
 
-from discovery_controller.runtime.errors import NO_THREAD, is_lack_of_threads
-
 __all__ = ["main"]
 
 # Each command's module, in the order of the help page.
@@ -67,6 +65,8 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_PIPE_CLOSED)
         except RuntimeError as error:
+            from discovery_controller.runtime.errors import NO_THREAD, is_lack_of_threads
+
             if not is_lack_of_threads(error):
                 raise
             raise click.ClickException(NO_THREAD) from None

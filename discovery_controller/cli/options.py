@@ -21,7 +21,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 class ReadOptions:
     config: Path | None
     registry_ca_file: Path | None
-    registry_concurrency: int
+    registry_concurrency: int | None
     pipeline: str | None
 
 
@@ -40,10 +40,8 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--registry-concurrency",
         type=click.IntRange(min=1),
-        default=16,
-        show_default=True,
         metavar="N",
-        help="Requests under way to one registry.",
+        help="Requests under way to one registry.  [default: 16 to 64, as it keeps up]",
     )
     @click.option(
         "--pipeline",

@@ -54,6 +54,7 @@ class Bundle:
     id: str
     """Differs whenever the content may."""
     read: Callable[[], Awaitable[Mapping[str, bytes]]] = field(repr=False)
+    in_memory: bool = False
 
     @classmethod
     def of_files(cls, description: str, files: Mapping[str, bytes]) -> "Bundle":
@@ -61,7 +62,7 @@ class Bundle:
             return files
 
         hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-        return cls(description, hashlib.sha256(orjson.dumps(hashes)).hexdigest(), read)
+        return cls(description, hashlib.sha256(orjson.dumps(hashes)).hexdigest(), read, True)
 
     @classmethod
     def of_blob(cls, description: str, id: str, get: Callable[..., Awaitable[bytes]]) -> "Bundle":

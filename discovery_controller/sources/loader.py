@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -208,7 +208,7 @@ class Sources:
         return manifests
 
     async def _read(self, namespace: str, bundle: Bundle) -> Mapping[str, bytes]:
-        async with self._loads.hold(namespace):
+        async with nullcontext() if bundle.in_memory else self._loads.hold(namespace):
             return await bundle.read()
 
     async def _once(

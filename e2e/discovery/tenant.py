@@ -46,6 +46,12 @@ def condition(obj, type="Ready"):
     return next((found for found in conditions if found["type"] == type), None)
 
 
+def outcome(obj):
+    """Ready, unless it only says that the work goes on."""
+    ready = condition(obj)
+    return None if ready and ready["reason"] == "Progressing" else ready
+
+
 def images(discovery):
     return [record["image"] for record in discovery["status"]["extracted"]]
 

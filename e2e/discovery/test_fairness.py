@@ -6,7 +6,7 @@ import time
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcomes
+from e2e.discovery.tenant import APP, LIB, app, condition, images, lib, outcome, outcomes
 from e2e.harness.cluster import SYSTEM_NAMESPACE
 from tests.ocm.repository.reading import http, ocmconfig
 from tests.ocm.scripted_registry import ScriptedRegistry
@@ -57,10 +57,10 @@ def test_while_one_burns_its_budget_a_small_one_is_ready_and_the_lease_renewed(
         assert time.monotonic() - started < 2
     before = lease(cluster)["renewTime"]
     eventually(lambda: lease(cluster)["renewTime"] != before)
-    assert condition(tenant.read(burning)) is None
+    assert outcome(tenant.read(burning)) is None
 
     spent = tenant.discovery("burning", extract=QUICKLY_SPENT)
-    ended = condition(tenant.until(spent, condition, timeout=240))
+    ended = condition(tenant.until(spent, outcome, timeout=240))
     assert ended["reason"] == "ExtractFailed"
     assert "all evaluations of one query" in ended["message"]
     assert lease(cluster) | {"renewTime": ""} == held | {"renewTime": ""}
@@ -117,7 +117,7 @@ def test_discoveries_that_wait_on_a_registry_hold_no_worker(tenant, store):
     waiting = [tenant.discovery(f"d{n}") for n in range(5)]
     eventually(lambda: store.in_flight)
     tenant.failure(tenant.discovery("other", extract={"expression": "1 +"}), "ExtractFailed")
-    assert not any(condition(tenant.read(discovery)) for discovery in waiting)
+    assert not any(outcome(tenant.read(discovery)) for discovery in waiting)
     store.heal()
     for discovery in waiting:
         tenant.settled(discovery)

@@ -46,7 +46,9 @@ class Images:
 
     def build(self, name, context, **arguments):
         given = (f"--build-arg={key}={value}" for key, value in arguments.items())
-        self.buildah("build", "--isolation=chroot", "--pull-never", f"--tag={name}", *given, context)
+        self.buildah(
+            "build", "--isolation=chroot", "--pull-never", f"--tag={name}", *given, context
+        )
         root = self.buildah("mount", self.buildah("from", "--pull-never", name))
         described = json.loads(self.buildah("inspect", "--type=image", name))
         return Image(Path(root), described["OCIv1"]["config"])

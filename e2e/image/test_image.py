@@ -42,7 +42,9 @@ class Pod(Process):
             "KUBERNETES_SERVICE_PORT": str(plane.port),
             **{each["name"]: each["value"] for each in self._container.get("env", ())},
         }
-        account = service_account(plane, deployment["metadata"]["namespace"], pod["serviceAccountName"])
+        account = service_account(
+            plane, deployment["metadata"]["namespace"], pod["serviceAccountName"]
+        )
         command = image.command(
             user=user,
             environment=environment,
@@ -78,13 +80,17 @@ def test_two_replicas_elect_a_leader_serve_a_discovery_and_hand_over(
     assert not image.config["User"].startswith("0")
     with ExitStack() as stack:
         pods = [
-            stack.enter_context(Pod(image, deployment, cluster, service_account, user, tmp_path / name))
+            stack.enter_context(
+                Pod(image, deployment, cluster, service_account, user, tmp_path / name)
+            )
             for name, user in (("own", None), ("arbitrary", ARBITRARY_USER))
         ]
         for pod in pods:
             for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
                 pod.wait_until(lambda pod=pod, probe=probe: pod.passes(probe))
-        cluster.apply([shop.repository(shop.publish_shop(registry)), shop.component()], namespace=namespace)
+        cluster.apply(
+            [shop.repository(shop.publish_shop(registry)), shop.component()], namespace=namespace
+        )
 
         while pods:
             [leader] = eventually(lambda: [pod for pod in pods if pod.leads()])

@@ -1,6 +1,5 @@
 """Every way to render the manifests, judged by the API server under restricted Pod Security."""
 
-from discovery_controller.testing.admin import documents_of
 import copy
 import inspect
 import json
@@ -15,6 +14,7 @@ import pytest
 from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import Manager
 from discovery_controller.testing import KubectlError
+from discovery_controller.testing.admin import documents_of
 from e2e.harness.cluster import SYSTEM_NAMESPACE
 from e2e.harness.manifests import (
     CHART,

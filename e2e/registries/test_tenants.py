@@ -8,7 +8,7 @@ from aiohttp import web
 
 from discovery_controller.api import Component, Discovery, Repository
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import APP, LIB, Tenant, app, condition, images, lib
+from e2e.discovery.tenant import APP, LIB, Tenant, app, images, lib, outcome
 from tests.ocm.repository.reading import NO_RETRIES, login, ocmconfig, resolver
 from tests.ocm.scripted_registry import ScriptedRegistry, basic, component
 
@@ -217,7 +217,7 @@ def test_a_hung_registry_holds_up_only_its_own_objects(new_tenant, server, other
     for tenant in (stuck, neighbour):
         tenant.ready_component()
         assert images(tenant.settled(tenant.discovery())) == ["lib:1"]
-    assert not any(condition(stuck.read(each)) for each in waiting)
+    assert not any(outcome(stuck.read(each)) for each in waiting)
     assert other_server.most_in_flight == 16
 
     other_server.heal()

@@ -147,7 +147,9 @@ _ROWS = {
                 for query in _by("max", f"{_OURS}_memory_{part}_bytes", "pod").values()
             },
         ),
-        Panel("Jobs waiting for memory", "short", _by("max", f"{_OURS}_memory_jobs_waiting", "pod")),
+        Panel(
+            "Jobs waiting for memory", "short", _by("max", f"{_OURS}_memory_jobs_waiting", "pod")
+        ),
         Panel("Event loop lag", "s", _quantiles(f"{_OURS}_event_loop_lag_seconds", "pod", 99)),
     ],
 }

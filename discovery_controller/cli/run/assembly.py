@@ -41,7 +41,7 @@ class Flags(StandardFlags):
     memory_limit: int | None
     resolver_cache_ttl: timedelta
     resolver_cache_size: int
-    registry_concurrency: int
+    registry_concurrency: int | None
     registry_ca_file: Path | None
     allowed_registries: tuple[str, ...] | None
     deny_loopback: bool

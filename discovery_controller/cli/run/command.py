@@ -99,9 +99,8 @@ _OWN_FLAGS = [
     ),
     _flag(
         "--registry-concurrency",
-        "Requests at a time, for each registry host.",
+        "Requests at a time, for each registry host. Default: 16 to 64, as it keeps up.",
         type=click.IntRange(1),
-        default=16,
     ),
     _flag("--registry-ca-file", "PEM certificates to trust beside the system's.", type=FILE),
     _flag(

@@ -46,8 +46,8 @@ class AccessOptions:
 
     cache_bytes: int = 128 * MIB
     """The memory that cached descriptors may occupy."""
-    concurrency: int = 16
-    """Requests under way to one registry host."""
+    concurrency: int | None = None
+    """Requests under way to one registry host. None follows the host's speed, from 16 to 64."""
     ca_file: Path | None = None
     """PEM certificates to trust beside the system's."""
     allowed_registries: Sequence[str] = ()
@@ -60,7 +60,7 @@ class AccessOptions:
     """By default HTTPS_PROXY, HTTP_PROXY and NO_PROXY decide."""
 
     def __post_init__(self) -> None:
-        if self.concurrency < 1:
+        if self.concurrency is not None and self.concurrency < 1:
             raise ValueError("the registry concurrency must be at least 1")
         if self.cache_bytes < 0:
             raise ValueError("the cache size must not be negative")

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from discovery_controller.ocm.repository import AccessOptions
 from discovery_controller.ocm.storage.artifact import Layer
 from e2e.harness.controller import COMMAND
 from hack.bench.discovery import graphs
@@ -57,7 +56,7 @@ def cold_walk(bench: Bench) -> Iterator[Row]:
     for form, path in paths.items():
         runs = [run.result()["seconds"] for of, run in started if of == form]
         say(f"  gardener-ocm, {form}: seconds {', '.join(f'{run:.4g}' for run in runs)}")
-        concurrent = partial(gardener, path, AccessOptions().concurrency)
+        concurrent = partial(gardener, path, 16)
         medians = bench.alternate(
             {"ours": partial(ours, path), "concurrent": concurrent}, counts=["requests"]
         )

@@ -75,17 +75,24 @@ def integers(rig: Rig) -> Callable[[], object]:
 
 def large_sources(rig: Rig) -> Callable[[], object]:
     registry, count = rig.registry(), rig.scaled(2000)
-    lines = "".join(f"  key-{key:03}: {hashlib.sha512(b'%d' % key).hexdigest()}\n" for key in range(222))
+    lines = "".join(
+        f"  key-{key:03}: {hashlib.sha512(b'%d' % key).hexdigest()}\n" for key in range(222)
+    )
     header = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c-{}}}\ndata:\n"
     tenants = []
     for name in ("first", "second"):
         text = "".join(header.format(f"{name}-{number}") + lines for number in range(count))
-        blob = tgz({"all.yaml": text.encode()})
-        access = {"type": "localBlob", "localReference": f"sha256:{hashlib.sha256(blob).hexdigest()}"}
+        blob = tgz({"all.yaml": text})
+        access = {
+            "type": "localBlob",
+            "localReference": f"sha256:{hashlib.sha256(blob).hexdigest()}",
+        }
         resource = {"name": "manifests", "version": VERSION, "type": "directoryTree"}
         resource |= {"relation": "local"}
         root = descriptor(f"acme.test/{name}", resources=0)
-        root["component"]["resources"] = [{**resource, "access": access | {"mediaType": "application/x-tar"}}]
+        root["component"]["resources"] = [
+            {**resource, "access": access | {"mediaType": "application/x-tar"}}
+        ]
         registry.add(root, blobs=[blob])
         tenants.append(tenant := _following(rig, registry, f"acme.test/{name}"))
         rights = binding("ClusterRoleBinding", tenant.namespace, "cluster-admin", tenant.namespace)
@@ -93,7 +100,9 @@ def large_sources(rig: Rig) -> Callable[[], object]:
 
     def run() -> None:
         source = {"ocm": {"componentRef": {"name": "app"}, "resource": {"name": "manifests"}}}
-        for tenant, made in [(t, t.apply(Installation, "all", {"source": source})) for t in tenants]:
+        for tenant, made in [
+            (t, t.apply(Installation, "all", {"source": source})) for t in tenants
+        ]:
             _expect("objects", len(rig.reaches(tenant, made, "Ready")["inventory"]), count)
 
     return run

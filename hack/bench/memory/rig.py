@@ -73,7 +73,9 @@ def running(plane: ControlPlane, scale: float, log_file: Path, *more: str) -> It
     with ExitStack() as stack:
         stack.callback(shipped.remove_our_objects, plane)
         api = stack.enter_context(registered(plane, api_service))
-        process = ControllerProcess(kubeconfig, *flags, *more, log_file=log_file, env=CACHED_BYTECODE)
+        process = ControllerProcess(
+            kubeconfig, *flags, *more, log_file=log_file, env=CACHED_BYTECODE
+        )
         stack.enter_context(process).wait_ready()
         eventually(lambda: process.is_leader() and api.answers())
         yield Rig(plane, scale, stack, Replica(process, port, front_proxy_tls(plane)))

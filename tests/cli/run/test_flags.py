@@ -16,7 +16,7 @@ def test_the_defaults_are_safe_and_match_those_of_the_library():
     assert settings == Settings()
     assert flags.controllers == ("repository", "component", "resource", "discovery", "refresh")
     assert (flags.metrics_bind_address, flags.health_probe_bind_address) == (":8080", ":8081")
-    assert (flags.resolver_cache_ttl, flags.registry_concurrency) == (timedelta(minutes=30), 16)
+    assert (flags.resolver_cache_ttl, flags.registry_concurrency) == (timedelta(minutes=30), None)
     assert not (flags.leader_elect or flags.deny_loopback or flags.allowed_registries)
 
 

@@ -54,9 +54,9 @@ def test_every_ordinary_form_gives_the_same_objects(form):
         (config_map("b", steer={"reapply-interval": "1d"}), "not a duration"),
         (config_map("b", steer={"status-hint": "conditions="}), "conditions=A;B"),
         (a_namespace("b", steer={"purge-order": 0}), "may not have"),
-        ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "kustomize is not"),
-        ("apiVersion: v2\nname: chart\nversion: 1.0.0\n", "Helm charts"),
-        ("{{- if .Values.on }}\na: b\n{{- end }}\n", "Helm charts"),
+        ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "must be built"),
+        ("apiVersion: v2\nname: chart\nversion: 1.0.0\n", "must be rendered"),
+        ("{{- if .Values.on }}\na: b\n{{- end }}\n", "must be rendered"),
     ],
 )
 def test_a_bad_document_is_reported_with_its_number_and_cause(second, cause):
@@ -69,7 +69,7 @@ def test_a_bad_document_is_reported_with_its_number_and_cause(second, cause):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        (tgz({"a.yaml": ONE, "chart/Chart.yaml": ""}), "chart/Chart.yaml: Helm charts"),
+        (tgz({"a.yaml": ONE, "chart/Chart.yaml": ""}), "chart/Chart.yaml: a Helm chart must"),
         ({"kustomization.yaml": b""}, "a kustomization must be built"),
         (tgz({"d/a.yaml": "kind: ["}), "d/a.yaml, document 1"),
         (tgz({"a.yaml": ONE})[:-12], "truncated"),

@@ -246,7 +246,10 @@ async def test_the_cache_frees_no_more_memory_than_it_claims_to_hold(server, val
 async def test_reading_works_with_no_cache_at_all(server):
     async with Repositories(AccessOptions(cache_bytes=0)) as repositories:
         catalog = open_url(repositories, server.url)
-        assert await fetch(catalog) is not await fetch(catalog)
+        for _ in range(2):
+            # A descriptor is shared for as long as someone holds it.
+            assert (await fetch(catalog)).descriptor.id.name == APP.name
+            await asyncio.sleep(0)
     assert server.count() == 4
 
 

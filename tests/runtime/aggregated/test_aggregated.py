@@ -124,7 +124,7 @@ async def test_only_registered_paths_and_verbs_reach_a_handler(tmp_path):
         assert await served.call(f"{ROOT}/nodes/a:b/poke") == (200, {"key": "a:b"})
         for path in (
             "/apis",
-            "/openapi/v3",
+            "/openapi/v3/apis/other.example/v1",
             f"{PATH}/more",
             f"{ROOT}/things/one/poke",
             f"{ROOT}/namespaces/ns/nodes/one/poke",

@@ -30,7 +30,9 @@ def load(directory, user, server="https://127.0.0.1:1", **cluster):
     return ClusterConfig.load(directory / "config")
 
 
-async def test_a_plugin_gets_the_clusters_extension_and_its_user_sees_what_it_says(tmp_path, capsys):
+async def test_a_plugin_gets_the_clusters_extension_and_its_user_sees_what_it_says(
+    tmp_path, capsys
+):
     extension = {"name": "client.authentication.k8s.io/exec", "extension": {"shoot": "a"}}
     config = load(tmp_path, {"exec": PLUGIN}, extensions=[extension], **{"tls-server-name": "api"})
 
@@ -67,7 +69,11 @@ async def test_a_public_oidc_client_renews_twice_with_its_one_refresh_token():
         return web.json_response({"id_token": expired})
 
     async with RawTestServer(issuer, host="127.0.0.1") as server:
-        settings = {"client-id": "cli", "refresh-token": "r", "idp-issuer-url": str(server.make_url(""))}
+        settings = {
+            "client-id": "cli",
+            "refresh-token": "r",
+            "idp-issuer-url": str(server.make_url("")),
+        }
         provider = AuthProvider("https://127.0.0.1:1", {"name": "oidc", "config": settings})
         assert await provider.token() == await provider.token() == expired
 

@@ -1,12 +1,11 @@
-import gzip
-from aiohttp.test_utils import RawTestServer
-from discovery_controller.runtime.client.transport import split_lines
 import asyncio
+import gzip
 import socket
 from weakref import WeakSet
 
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from discovery_controller.runtime import (
     ApiError,
@@ -18,7 +17,12 @@ from discovery_controller.runtime import (
     LeadershipLost,
     NotFound,
 )
-from discovery_controller.runtime.client.transport import ApiRequest, Transport, _keepalive_socket
+from discovery_controller.runtime.client.transport import (
+    ApiRequest,
+    Transport,
+    _keepalive_socket,
+    split_lines,
+)
 from discovery_controller.runtime.manager.election import ApiLeaseStore
 from tests.garbage import Large, no_collections
 from tests.runtime.scripted_api import DROP, HANG, Stream, Thing, refusal, scripted_api, thing
@@ -175,7 +179,9 @@ async def test_a_stream_of_several_gzip_members_is_read_to_its_end(piece):
     body = b"".join(gzip.compress(line + b"\n") for line in lines)
 
     async def answer(request):
-        await (response := web.StreamResponse(headers={"Content-Encoding": "gzip"})).prepare(request)
+        await (response := web.StreamResponse(headers={"Content-Encoding": "gzip"})).prepare(
+            request
+        )
         for start in range(0, len(body), piece):
             await response.write(body[start : start + piece])
             await asyncio.sleep(0)

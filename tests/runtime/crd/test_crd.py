@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import pytest
 from pydantic import Field
 
-from discovery_controller.api.common import Duration
+from discovery_controller.runtime import Duration
 from discovery_controller.runtime.crd.generate import crd_for
 from discovery_controller.runtime.crd.markers import (
     Column,

@@ -106,7 +106,7 @@ class Exchange:
             response, from_token_service = await self._authenticator.send(request, repository)
         status = response.status
         if status == 200:
-            self.pace.served()
+            self.pace.served(response.sent_at)
             return response
 
         asked = None
