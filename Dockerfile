@@ -1,4 +1,4 @@
-# glibc, because the dependencies with native code ship manylinux wheels.
+# The base needs glibc and libstdc++, for the wheels with native code.
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm
 
 # Installations render with these two. Both are static programs, from conda-forge.

@@ -9,7 +9,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # These need a browser, Prometheus, Go, a package index or minutes, so each has a target of its own.
-SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging e2e/image e2e/streaming
+SEPARATE_SUITES := e2e/operators e2e/page e2e/monitoring e2e/packaging e2e/image \
+	e2e/streaming e2e/load
 # The newest Python for which every dependency has wheels.
 NEWEST_PYTHON ?= 3.14
 
@@ -18,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test lint format manifests kinds oracle page-test monitoring-test \
-	operators-test packaging-test image-test streaming-test versions-test chaos chaos-short bench
+	operators-test packaging-test image-test streaming-test versions-test load-test chaos chaos-short bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -90,6 +91,9 @@ streaming-test: $(INSTALLED) ## Test watching and failover on streaming lists (n
 
 versions-test: $(INSTALLED) ## Run the unit tests at the lowest bounds, and on the newest Python
 	$(BIN)/python hack/test_versions.py $(NEWEST_PYTHON) $(ARGS)
+
+load-test: $(INSTALLED) ## Run the benchmark's memory loads, scaled down
+	$(BIN)/pytest e2e/load $(ARGS)
 
 chaos: $(INSTALLED) ## Edit objects under injected faults for ten minutes
 	$(BIN)/python hack/chaos/run.py $(ARGS)

@@ -12,7 +12,7 @@ from e2e.image.images import Images
 from e2e.packaging.commands import succeed
 
 BASE = ROOT / "build/image/base.tar"
-_PACKAGES = "python3,python3-venv,python3-pip,python-is-python3,ca-certificates"
+_PACKAGES = "python3,python3-venv,python3-pip,python-is-python3,ca-certificates,libstdc++6"
 
 
 @pytest.fixture(scope="session")

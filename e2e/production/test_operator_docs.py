@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from discovery_controller.cli.run.command import parse_flags, run
+from discovery_controller.concurrency import limits
 from e2e.harness.manifests import MANIFESTS, ROOT, container_of, flags_of, kustomize, of_kind
 
 
@@ -58,3 +59,9 @@ def test_the_example_tests_pass_in_a_project_of_their_own(tmp_path):
     (tmp_path / "test_example.py").write_text(examples("testing.md", "python")[0])
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
     assert b"2 passed" in done.stdout, done.stdout.decode()
+
+
+def test_the_table_of_limits_has_every_limit():
+    rows = [each for each in vars(limits).values() if isinstance(each, limits.Limit)]
+    cells = (("any" if cell == limits.ANY else str(cell) for cell in row) for row in rows)
+    assert "".join(f"| {' | '.join(row)} |\n" for row in cells) in page("tenancy.md")

@@ -1,6 +1,6 @@
 module discovery-controller/hack/etcd
 
-go 1.26.8
+go 1.26.0
 
 require go.etcd.io/etcd/server/v3 v3.6.17
 

@@ -1,6 +1,6 @@
 """Runs controllers in one process, on shared informers.
 
-Start order: probes and metrics, webhooks, caches, services, election, workers. A standby thus has
+Start order: webhooks, probes and metrics, caches, services, election, workers. A standby thus has
 warm caches. Stop order: workers finish while the Lease is still renewed, then caches stop, events
 are flushed, the Lease is released and the servers close. Any task that fails ends the whole run.
 """

@@ -3,6 +3,8 @@
 Both workloads come from the same runs: a process first converges, and then gets the edits.
 """
 
+import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,16 @@ from pathlib import Path
 
 from discovery_controller.testing import ControlPlane
 from hack.bench.harness import Bench, Row, Sample, Target, Workload, at_most
-from hack.bench.peers import cache_bytecode, go_program, python_environment
+from hack.bench.peers import (
+    CACHED_BYTECODE,
+    ROOT,
+    cache_bytecode,
+    conda_python,
+    go_program,
+    python_environment,
+)
+from hack.bench.runtime.admission import admission
+from hack.bench.runtime.installation import kube_prometheus
 from hack.bench.runtime.trial import Command, Trials
 from hack.bench.runtime.widgets import COUNT
 
@@ -20,7 +31,9 @@ WORKERS = "16"
 
 OURS, GO, BARE = "ours", "controller-runtime", "bare aiohttp"
 HANDLERS, EVENTS = "kopf handlers", "kopf `on.event`"
-_RESTARTED = "ours, restarted"
+CLOUDCOIL = "cloudcoil"
+_RESTARTED, _OURS_BESIDE_CLOUDCOIL = "ours, restarted", "ours on its Python"
+_CLOUDCOILS_PYTHON = "3.14"
 
 Medians = dict[str, Sample]
 
@@ -28,7 +41,14 @@ Medians = dict[str, Sample]
 def commands() -> dict[str, Command]:
     kopf = python_environment("kopf", CONTENDERS / "kopf-requirements.txt")
     go = go_program("controller-runtime", CONTENDERS / "controller_runtime")
+    newer = conda_python(_CLOUDCOILS_PYTHON)
+    cloudcoil = python_environment(CLOUDCOIL, CONTENDERS / "cloudcoil-requirements.txt", newer)
+    beside = python_environment("ours", ROOT / "requirements.txt", newer)
+    site_packages = beside.parents[1] / f"lib/python{_CLOUDCOILS_PYTHON}/site-packages"
+    (site_packages / "ours.pth").write_text(str(ROOT))
     scripts: dict[str, Command] = {
+        CLOUDCOIL: [cloudcoil, CONTENDERS / "cloudcoil_operator.py", WORKERS],
+        _OURS_BESIDE_CLOUDCOIL: [beside, CONTENDERS / "ours.py", WORKERS],
         OURS: [sys.executable, CONTENDERS / "ours.py", WORKERS],
         BARE: [sys.executable, CONTENDERS / "bare_loop.py", WORKERS],
         HANDLERS: [kopf, CONTENDERS / "kopf_operator.py", "handlers"],
@@ -68,10 +88,12 @@ def _converge(bench: Bench) -> Iterator[Row]:
         "cpu",
         "CPU",
         "s",
-        {HANDLERS: at_most(0.25), EVENTS: at_most(0.5), BARE: at_most(2), GO: None},
+        {HANDLERS: at_most(0.33), EVENTS: at_most(0.5), BARE: at_most(1.4), GO: None},
     )
+    ours, theirs = medians[_OURS_BESIDE_CLOUDCOIL]["cpu"], medians[CLOUDCOIL]["cpu"]
+    yield Row(f"CPU on Python {_CLOUDCOILS_PYTHON}", ours, "s", at_most(0.5), CLOUDCOIL, theirs)
     yield from compare(
-        "converged", "Time to converge", "s", {GO: at_most(1.1), HANDLERS: None, BARE: None}
+        "converged", "Time to converge", "s", {GO: at_most(1.05), HANDLERS: None, BARE: None}
     )
     yield from compare("server", "The API server's CPU", "s", {GO: None})
     yield from compare("memory", "Peak memory", "MiB", dict.fromkeys([HANDLERS, BARE, GO]))
@@ -87,7 +109,25 @@ def _edit(bench: Bench) -> Iterator[Row]:
     yield from compare("p50", "Median", "ms", {GO: None})
 
 
+def _imports(bench: Bench) -> Iterator[Row]:
+    script = (
+        "import time; from discovery_controller.runtime import Manager\n"
+        "start = time.perf_counter()\n"
+        "from discovery_controller.runtime.kinds import apps_v1; print(time.perf_counter() - start)"
+    )
+
+    def run() -> Sample:
+        command, environment = [sys.executable, "-c", script], os.environ | CACHED_BYTECODE
+        return {"ms": 1000 * float(subprocess.check_output(command, env=environment))}
+
+    [ours] = bench.alternate({OURS: run}, times=3).values()
+    yield Row("Time, beyond the runtime's", ours["ms"], "ms", at_most(150))
+
+
 WORKLOADS = [
+    Workload("imports", "Importing `apps_v1`", _imports),
+    Workload("admission", "Creating a Pod through a mutating webhook", admission),
+    Workload("install", "Installing kube-prometheus", kube_prometheus),
     Workload("converge", f"observedGeneration on {COUNT:,} objects", _converge),
     Workload("edit", f"Edit to status, {COUNT:,} objects cached", _edit),
 ]

@@ -10,6 +10,7 @@ from typing import Any
 
 import aiohttp
 import orjson
+import uvloop
 
 _API = "/apis/bench.example/v1"
 _PATCH_HEADERS = {
@@ -59,4 +60,4 @@ async def main(kubeconfig: dict[str, Any], workers: int) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(orjson.loads(Path(os.environ["KUBECONFIG"]).read_bytes()), int(sys.argv[1])))
+    uvloop.run(main(orjson.loads(Path(os.environ["KUBECONFIG"]).read_bytes()), int(sys.argv[1])))

@@ -1,17 +1,16 @@
 """Our runtime, written as a user would write it."""
 
-import asyncio
 import sys
 
 from discovery_controller.runtime import (
     Context,
     Controller,
-    Manager,
     Model,
     Resource,
     Result,
     Status,
     generation_changed,
+    main,
 )
 
 
@@ -29,8 +28,9 @@ async def reconcile(widget: Widget, ctx: Context[Status]) -> Result:
 
 
 if __name__ == "__main__":
-    # The peers write no conditions either.
+    # The peers write no conditions either, and serve neither metrics nor probes.
     widgets = Controller.for_(Widget, when=generation_changed).build(
         reconcile, workers=int(sys.argv[1]), report=None
     )
-    asyncio.run(Manager(widgets).run())
+    sys.argv[1:] = ["run", "--metrics-bind-address=0", "--health-probe-bind-address=0"]
+    main(widgets, name="bench")

@@ -7,6 +7,7 @@ import runpy
 import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def time_imports() -> dict[str, float]:
 
 
 def profile_run() -> dict[str, float]:
-    with cProfile.Profile(time.process_time) as profile:
+    with cProfile.Profile(time.process_time) as profile, suppress(SystemExit):
         runpy.run_path(_OURS, run_name="__main__")
     seconds: dict[str, float] = defaultdict(float)
     for (path, _, name), (_, _, own, _, _) in pstats.Stats(profile).stats.items():  # type: ignore[attr-defined]
@@ -50,5 +51,6 @@ def profile_run() -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    report = Path(sys.argv[-1])
     parts = {"Imports": time_imports(), "After imports": profile_run()}
-    Path(sys.argv[-1]).write_text(json.dumps(parts))
+    report.write_text(json.dumps(parts))
