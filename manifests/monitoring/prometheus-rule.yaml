@@ -113,6 +113,14 @@ spec:
       annotations:
         summary: The event loop of {{ $labels.pod }} runs late more than half of the time.
         description: The process is short of CPU, which puts its Lease at risk.
+    - alert: DiscoveryControllerMemoryShort
+      expr: min_over_time(discovery_controller_memory_jobs_waiting{job="discovery-controller"}[5m]) > 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: Work on {{ $labels.pod }} keeps waiting for memory.
+        description: Large graphs and sources take turns, so their results are late. Raise the Pod's memory limit, or shard.
     - alert: DiscoveryControllerCacheTooSmall
       expr: |-
         increase(discovery_controller_descriptor_cache_evictions_total{job="discovery-controller"}[15m])

@@ -5,7 +5,14 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    WithJsonSchema,
+    field_validator,
+)
 
 from discovery_controller.formats.duration import format_duration, parse_duration
 from discovery_controller.formats.json_types import Json
@@ -83,6 +90,14 @@ class GeneratedModel(Model):
     model_config = ConfigDict(extra="allow", json_schema_extra=_closed, protected_namespaces=())
     _open: ClassVar[bool] = False
     """Whether the schema itself allows unknown fields."""
+
+    @field_validator("metadata", mode="before", check_fields=False)
+    @classmethod
+    def _null_is_absent(cls, metadata: object) -> object:
+        """A chart prints `annotations:` with nothing below it, which the server accepts."""
+        if isinstance(metadata, dict):
+            return {name: value for name, value in metadata.items() if value is not None}
+        return metadata
 
     def _unknown_keywords(self, names: list[str]) -> None:
         if not self._open:

@@ -155,12 +155,6 @@ class ObjectMeta(Model):
     finalizers: list[str] = Field(default_factory=list)
     owner_references: list[OwnerReference] = Field(default_factory=list)
 
-    @field_validator("labels", "annotations", mode="before")
-    @classmethod
-    def _null_is_empty(cls, value: object) -> object:
-        """A chart prints `annotations:` with nothing below it, which the server accepts."""
-        return {} if value is None else value
-
     @model_serializer(mode="wrap")
     def _only_what_is_set(self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
         """In a template, the server would refuse or store an empty `uid` or `name`."""

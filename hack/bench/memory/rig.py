@@ -19,7 +19,7 @@ from hack.bench.harness import BenchError
 from hack.bench.peers import CACHED_BYTECODE
 from tests.ocm.scripted_registry import ScriptedRegistry
 
-DEADLINE_SECONDS = 900
+DEADLINE_SECONDS = 400
 
 
 @dataclass
@@ -49,7 +49,8 @@ class Rig:
             ready = [each for each in status.get("conditions", ()) if each["type"] == "Ready"]
             if ready and ready[0]["reason"] == reason:
                 return status
-            if time.monotonic() > deadline or self.replica.process.exit_code is not None:
+            refused = "--memory-limit of" in str(ready)
+            if refused or time.monotonic() > deadline or self.replica.process.exit_code is not None:
                 raise BenchError(f"{obj['kind']} is {ready}:\n{self.replica.process.log_tail()}")
             time.sleep(0.2)
 

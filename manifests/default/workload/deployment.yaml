@@ -41,7 +41,7 @@ spec:
             app.kubernetes.io/instance: discovery-controller
       containers:
       - name: manager
-        image: discovery-controller:0.1.0
+        image: discovery-controller:0.2.0
         args:
         - run
         - --leader-elect

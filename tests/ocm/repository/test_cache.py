@@ -248,7 +248,7 @@ async def test_reading_works_with_no_cache_at_all(server):
         catalog = open_url(repositories, server.url)
         for _ in range(2):
             # A descriptor is shared for as long as someone holds it.
-            assert (await fetch(catalog)).descriptor.id.name == APP.name
+            assert (await fetch(catalog)).descriptor.id.name == APP
             await asyncio.sleep(0)
     assert server.count() == 4
 
