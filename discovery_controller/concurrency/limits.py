@@ -28,6 +28,8 @@ CONFIG_READS = Limit("Reads of configuration and keys", 16, 8)
 INPUT_THREADS = Limit("Threads for configuration, digests and manifests", 3, 1)
 WALKS = Limit("Walks on one registry", ANY, 16)
 WALK_TURNS = Limit("Walks that advance in one turn of the event loop", 4)
+# Downloads are quicker than parsing, and would otherwise pile up in memory.
+MEDIUM_DOWNLOADS = Limit("Descriptors of over 32 KiB from one repository", ANY, 6)
 LARGE_DOWNLOADS = Limit("Descriptors of over 1 MiB from one repository host", 4, 2)
 # No namespace gets both, so its huge descriptors hold up no other's.
 PARSER_THREADS = Limit("Threads that parse descriptors", 2, 1)

@@ -12,10 +12,11 @@ from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary, ref
 
+from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.budget import charged, hold
 from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
-from discovery_controller.formats.sizes import MIB
+from discovery_controller.formats.sizes import KIB, MIB
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
 from discovery_controller.ocm.repository.artifacts import ArtifactReader
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
@@ -28,6 +29,7 @@ from discovery_controller.ocm.storage.store import AbsentError, ArtifactStore, R
 
 FEW_TAGS = 500
 
+_MEDIUM_BYTES = 32 * KIB
 _BULK_BYTES = MIB
 _BYTES_PER_RANKED_TAG = 600
 # How long listing relies on having seen that a tag holds a component version.
@@ -97,6 +99,7 @@ class RepositoryReader:
         self._shared = shared
         self._has_credentials = has_credentials
         self._scope = scope
+        self._medium = limits.MEDIUM_DOWNLOADS.semaphore()
 
     def cached(self, id: ComponentId, not_before: float) -> Fetched | None:
         entry = self._entry(id)
@@ -252,9 +255,10 @@ class RepositoryReader:
         return entry
 
     async def _download(self, id: ComponentId, entry: _Entry, caller: Requester) -> Fetched:
-        is_large = entry.layer.size > _BULK_BYTES
+        size = entry.layer.size
+        slots = self._store.bulk if size > _BULK_BYTES else self._medium
         try:
-            async with self._store.bulk.hold(caller.tenant) if is_large else nullcontext():
+            async with slots.hold(caller.tenant) if size > _MEDIUM_BYTES else nullcontext():
                 reader = ArtifactReader(self._store, id.name, caller)
                 data = await reader.content(entry.layer, "the descriptor")
                 parsed = await self._shared.parser.parse(entry.layer, data, caller.tenant)

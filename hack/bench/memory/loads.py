@@ -1,4 +1,7 @@
-"""Legal inputs that strain the process. Each checks its own result."""
+"""Legal inputs that strain the process. Each checks its own result.
+
+The size of a graph is the memory of its parsed descriptors, as for the limit on graphs.
+"""
 
 import hashlib
 import random
@@ -12,6 +15,7 @@ import orjson
 from aiohttp import web
 
 from discovery_controller.api import Installation
+from discovery_controller.concurrency.lru import memory_of
 from discovery_controller.formats.sizes import MIB
 from e2e.installation.objects import binding
 from hack.bench.discovery.graphs import VERSION, Json, descriptor
@@ -45,6 +49,14 @@ def _resources(size: int) -> list[Json]:
     return resources[: max(1, len(resources) * size // len(orjson.dumps(resources)))]
 
 
+def _in_memory(size: int) -> list[Json]:
+    """Resources that take that many bytes once they are parsed."""
+    resources = _resources(size)
+    return resources[
+        : max(1, len(resources) * size // memory_of(orjson.loads(orjson.dumps(resources))))
+    ]
+
+
 def _following(rig: Rig, registry: Any, root: str, **settings: object) -> Any:
     tenant = rig.tenant(registry.url)
     config = [tenant.config_map("http", ocmconfig(http(**settings)))] if settings else []
@@ -52,14 +64,14 @@ def _following(rig: Rig, registry: Any, root: str, **settings: object) -> Any:
     return tenant
 
 
-def _list_names(rig: Rig, tenants: Sequence[Any], count: int) -> None:
-    for tenant, discovery in [(each, each.discovery(extract=_NAMES)) for each in tenants]:
+def _list_names(rig: Rig, tenants: Sequence[Any], count: int, extract: Json = _NAMES) -> None:
+    for tenant, discovery in [(each, each.discovery(extract=extract)) for each in tenants]:
         names = {record["name"] for record in rig.reaches(tenant, discovery)["extracted"]}
         _expect("components", len(names), count + 1)
 
 
 def many_graphs(rig: Rig) -> Callable[[], object]:
-    registry, resources, count = rig.registry(), _resources(MIB), rig.scaled(64)
+    registry, resources, count = rig.registry(), _in_memory(MIB), rig.scaled(64)
     roots = [f"acme.test/product-{number}" for number in range(24)]
     for root in roots:
         _fan(registry, root, count, resources=resources)
@@ -67,10 +79,14 @@ def many_graphs(rig: Rig) -> Callable[[], object]:
 
 
 def integers(rig: Rig) -> Callable[[], object]:
-    registry, count = rig.registry(), rig.scaled(505)
+    registry, count = rig.registry(), rig.scaled(500)
     numbers = list(range(10**6, 10**6 + MIB // 8))
+    numbers = numbers[: len(numbers) * MIB // memory_of(orjson.loads(orjson.dumps(numbers)))]
     _fan(registry, "acme.test/numbers", count, labels=[{"name": "numbers", "value": numbers}])
-    return partial(_list_names, rig, [_following(rig, registry, "acme.test/numbers")], count)
+    # This form has all descriptors bound at once.
+    together = {"expression": "components.map(c, {'name': c.component.name})"}
+    tenant = _following(rig, registry, "acme.test/numbers")
+    return partial(_list_names, rig, [tenant], count, together)
 
 
 def large_sources(rig: Rig) -> Callable[[], object]:
@@ -117,7 +133,9 @@ def large_answers(rig: Rig) -> Callable[[], object]:
         path = f"/namespaces/{tenant.namespace}/components/app/query"
         deadline = time.monotonic() + DEADLINE_SECONDS
         # A call that has waited for memory for 55 s is told so, and a client calls again.
-        while (answer := rig.replica.call(path, {})).code == 504 and time.monotonic() < deadline:
+        while (
+            answer := rig.replica.call(path, {"spec": {}})
+        ).code == 504 and time.monotonic() < deadline:
             pass
         found = len(answer.body["components"]) if answer.code == 200 else answer
         _expect("components", found, count + 1)
@@ -144,7 +162,7 @@ def many_tags(rig: Rig) -> Callable[[], object]:
 def rate_limited(rig: Rig) -> Callable[[], object]:
     """At full size the graph is nearly twice the cache."""
     registry, count, left = rig.registry(), 600, 400
-    _fan(registry, "acme.test/limited", count, resources=_resources(rig.scaled(400_000)))
+    _fan(registry, "acme.test/limited", count, resources=_in_memory(rig.scaled(400_000)))
     tenant, closed_until = _following(rig, registry, "acme.test/limited"), 0.0
 
     async def limit(_: web.Request) -> web.Response | None:
@@ -184,7 +202,7 @@ def hung_child(rig: Rig) -> Callable[[], object]:
 
 LOADS: dict[str, tuple[str, Load]] = {
     "graphs": ("24 namespaces with a graph of 64 MiB each", many_graphs),
-    "integers": ("One graph of 505 MiB whose labels hold integers", integers),
+    "integers": ("One graph of 500 MiB whose labels hold integers", integers),
     "sources": ("Two Installations of 2,000 objects in 60 MiB", large_sources),
     "answers": ("16 aggregated queries with results of 57 MiB", large_answers),
     "tags": ("50 Components on one list of 100,000 tags", many_tags),

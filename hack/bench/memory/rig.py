@@ -1,5 +1,6 @@
 """One controller process for all namespaces, and a registry that a load fills and slows down."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -49,7 +50,7 @@ class Rig:
             ready = [each for each in status.get("conditions", ()) if each["type"] == "Ready"]
             if ready and ready[0]["reason"] == reason:
                 return status
-            refused = "--memory-limit of" in str(ready)
+            refused = re.search("limit of|ExtractFailed|'Error'", str(ready))
             if refused or time.monotonic() > deadline or self.replica.process.exit_code is not None:
                 raise BenchError(f"{obj['kind']} is {ready}:\n{self.replica.process.log_tail()}")
             time.sleep(0.2)
