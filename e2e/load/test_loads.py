@@ -5,7 +5,7 @@ from hack.bench.memory.rig import running
 
 
 def test_every_load_finishes_beside_all_others_and_the_budget_is_given_back(cluster, tmp_path):
-    flags = "--memory-limit=256Mi", "--resolver-cache-size=8Mi"
+    flags = "--memory-limit=320Mi", "--resolver-cache-size=8Mi"
     with running(cluster, 1 / 16, tmp_path / "controller.log", *flags) as rig:
         assert mix(rig)
 

@@ -108,9 +108,12 @@ class Walker:
         alike.add(walk)
         try:
             await walk.run()
-        except WalkError as error:
-            for other in alike:
-                other.fail_if_waiting(error)
+        except BaseException as error:
+            # The walk's tasks and their errors form cycles, which must not keep the descriptors.
+            walk.nodes.clear()
+            if isinstance(error, WalkError):
+                for other in alike:
+                    other.fail_if_waiting(error)
             raise
         finally:
             alike.remove(walk)

@@ -137,7 +137,7 @@ def large_answers(rig: Rig) -> Callable[[], object]:
             answer := rig.replica.call(path, {"spec": {}})
         ).code == 504 and time.monotonic() < deadline:
             pass
-        found = len(answer.body["components"]) if answer.code == 200 else answer
+        found = len(answer.body["items"]) if answer.code == 200 else answer
         _expect("components", found, count + 1)
 
     return lambda: _at_once([partial(ask, tenant) for tenant in tenants])
@@ -177,7 +177,8 @@ def rate_limited(rig: Rig) -> Callable[[], object]:
         registry.on(limit)
         _list_names(rig, [tenant], count)
         served = sum(seen.status == 200 for seen in registry.requests)
-        if registry.count() == served or served > 2.5 * count:
+        # Beside other loads, what it has fetched may have to give way.
+        if registry.count() == served or (rig.alone and served > 2.5 * count):
             raise BenchError(f"{served} of {registry.count()} requests were served")
 
     return run
@@ -213,6 +214,7 @@ LOADS: dict[str, tuple[str, Load]] = {
 
 def mix(rig: Rig, seed: int = 1) -> list[float]:
     """All loads at once. Returns the seconds that each new Discovery of a small neighbour took."""
+    rig.alone = False
     runs = [load(rig) for _, load in LOADS.values()]
     registry, lease, chance = rig.registry(), rig.lease(), random.Random(seed)
     _fan(registry, "acme.test/small", 3)

@@ -29,7 +29,8 @@ class Rig:
     scale: float
     """1 gives the loads at full size. It shrinks sizes, and leaves the numbers of objects."""
     stack: ExitStack
-    replica: Any = None
+    replica: Any
+    alone: bool = True
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))

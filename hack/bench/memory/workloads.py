@@ -1,5 +1,6 @@
 """The process's memory under legal inputs. A peak needs no median, so each load runs once."""
 
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ def _together(_: Bench) -> Iterator[Row]:
         waits = mix(rig)
         yield _peak(rig)
         yield Row("a small neighbour's slowest Discovery", max(waits), "s", at_most(2))
+        yield Row("its median", statistics.median(waits), "s")
 
 
 WORKLOADS = [
