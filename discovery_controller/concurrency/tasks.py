@@ -1,6 +1,7 @@
 """Runs tasks side by side, and reports their first failure instead of an ExceptionGroup."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import TypeVar
@@ -19,10 +20,16 @@ def first_error(error: BaseException) -> BaseException:
 @asynccontextmanager
 async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
     """A TaskGroup that raises its first failure, with that failure's own cause."""
+    task = asyncio.current_task()
+    cancellations = task.cancelling() if task else 0
     try:
         async with asyncio.TaskGroup() as tasks:
             yield tasks
     except BaseExceptionGroup as group:
+        # Before Python 3.13 a failed group leaves its task marked as cancelled. A timeout around
+        # it would then raise CancelledError, and not TimeoutError.
+        if sys.version_info < (3, 13) and task and task.cancelling() > cancellations:
+            task.uncancel()
         first = first_error(group)
         raise first from first.__cause__
 

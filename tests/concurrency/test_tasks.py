@@ -49,3 +49,15 @@ async def test_a_failure_lets_running_calls_end_and_starts_no_more():
     with pytest.raises(KeyError):
         await map_concurrently(work, range(10), limit=3)
     assert ended == [0]
+
+
+async def test_a_timeout_still_works_after_a_group_has_failed_inside_it():
+    async def fail():
+        raise KeyError
+
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(0.01):
+            with pytest.raises(KeyError):
+                async with task_group() as tasks:
+                    tasks.create_task(fail())
+            await asyncio.Future()
