@@ -1,12 +1,17 @@
 """Sizes the process's memory budget from its limit, and reports on it."""
 
+import ctypes
+import os
+import platform
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge
 
 from discovery_controller.concurrency.budget import MemoryBudget
-from discovery_controller.formats.sizes import MIB, format_size
+from discovery_controller.formats.sizes import KIB, MIB, format_size
 from discovery_controller.runtime.errors import ReconcileError
 
 EXCEEDED = "MemoryLimitExceeded"
@@ -20,6 +25,7 @@ _USABLE = 0.75
 _CGROUP_FILES = ("memory.max", "memory/memory.limit_in_bytes")
 # Version 1 of cgroups says "no limit" with a number near 2**63.
 _NO_LIMIT = 2**60
+_M_MMAP_THRESHOLD = -3
 
 
 def cgroup_limit(root: Path = Path("/sys/fs/cgroup")) -> int | None:
@@ -30,8 +36,21 @@ def cgroup_limit(root: Path = Path("/sys/fs/cgroup")) -> int | None:
     return None
 
 
+def govern_process(limit: int, metrics: CollectorRegistry) -> MemoryBudget:
+    """The budget for a process that does nothing else, so that its resident size is a guide."""
+    if platform.libc_ver()[0] != "glibc":
+        return budget_for(limit, metrics)
+    # By default glibc raises this threshold up to 32 MiB, and then keeps freed blocks below it.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * KIB)
+    statm, page = Path("/proc/self/statm"), os.sysconf("SC_PAGE_SIZE")
+    ceiling = int(max(limit, SMALLEST_LIMIT) * _USABLE)
+    return budget_for(limit, metrics, lambda: ceiling - int(statm.read_bytes().split()[1]) * page)
+
+
 def budget_for(
-    limit: int = DEFAULT_LIMIT, metrics: CollectorRegistry | None = None
+    limit: int = DEFAULT_LIMIT,
+    metrics: CollectorRegistry | None = None,
+    headroom: Callable[[], int] = lambda: sys.maxsize,
 ) -> MemoryBudget:
     capacity = int(max(limit, SMALLEST_LIMIT) * _USABLE) - _FIXED
 
@@ -42,7 +61,7 @@ def budget_for(
             f"{format_size(limit)} leaves {capacity // MIB} MiB for work",
         )
 
-    budget = MemoryBudget(capacity, refusal)
+    budget = MemoryBudget(capacity, refusal, headroom)
     for name, meaning, value in (
         ("capacity_bytes", "Memory that jobs and caches may use.", lambda: budget.capacity),
         ("used_bytes", "Memory that jobs use, or keep for a retry.", lambda: budget.used),

@@ -1,4 +1,4 @@
-"""One kind with each sort of subresource, as docs/subresources.md walks through it."""
+"""One kind with each sort of subresource, as docs/write/subresources.md walks through it."""
 
 from collections.abc import AsyncGenerator
 from typing import ClassVar

@@ -2,7 +2,7 @@
 
 python examples/scale_recorder.py 127.0.0.1:9443 tls.crt tls.key token
 
-docs/subresources.md shows how to point an API server at it.
+docs/write/subresources.md shows how to point an API server at it.
 """
 
 import argparse

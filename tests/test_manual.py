@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-DOCS = sorted((ROOT / "docs").glob("*.md"))
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def prose(page):
@@ -33,4 +33,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in DOCS} <= set(links(ROOT / "README.md"))
+    assert {str(page.relative_to(ROOT)) for page in DOCS} <= set(links(ROOT / "README.md"))

@@ -9,6 +9,7 @@ Namespaces take turns in the queue. While a job waits for room, no new job may g
 """
 
 import asyncio
+import sys
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator
@@ -97,9 +98,19 @@ def let_go(shared: object) -> None:
 
 
 class MemoryBudget:
-    """`refusal` makes the error for a job that needs that many bytes, and could never fit."""
+    """`refusal` makes the error for a job that needs that many bytes, and could never fit.
 
-    def __init__(self, capacity: int, refusal: Callable[[int], Exception]) -> None:
+    `headroom` gives the bytes by which the process may still grow. Allocators keep some freed
+    memory, which no account shows. When that leaves no room, large jobs run one at a time.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        refusal: Callable[[int], Exception],
+        headroom: Callable[[], int] = lambda: sys.maxsize,
+    ) -> None:
+        self._headroom = headroom
         self.capacity = capacity
         self.used = 0
         """By jobs, and by what is kept for their next attempt. Caches get what is left."""
@@ -137,7 +148,10 @@ class MemoryBudget:
 
     def _make_room(self, size: int, total: int) -> bool:
         """Whether `size` more fits for a job of `total`. What is only kept gives way."""
-        ceiling = self.capacity + (_RESERVE_FOR_SMALL_JOBS if total <= _SMALL_JOB else 0)
+        small = total <= _SMALL_JOB
+        ceiling = self.capacity + (_RESERVE_FOR_SMALL_JOBS if small else 0)
+        if not small and size > self._headroom():
+            ceiling = min(ceiling, total + _RESERVE_FOR_SMALL_JOBS)
         while self.used + size > ceiling and self._kept:
             self._evict()
         return self.used + size <= ceiling
@@ -176,7 +190,7 @@ class MemoryBudget:
             while self._admit_one():
                 pass
             self._settling = False
-            free = max(0, self.capacity - self.used)
+            free = max(0, min(self.capacity - self.used, self.cached + self._headroom()))
         wanted = sum(most for _, most in self._caches)
         for cache, most in self._caches:
             cache.resize(most if free >= wanted else most * free // wanted)

@@ -97,7 +97,7 @@ def test_an_ended_request_expires(tenant, discovery):
 def test_the_examples_in_the_manual_work(tenant, store, cluster):
     checkout = descriptor("acme.org/shop/checkout", references=[LIB])
     store.add(descriptor("acme.org/shop", references=["acme.org/shop/checkout"]), checkout)
-    *queries, request = examples("discovery.md", "yaml")
+    *queries, request = examples("ask/discovery.md", "yaml")
     manifests = [text.replace("registry.example/acme", store.url) for text in queries]
     *_, all_images, below = cluster.apply(manifests, namespace=tenant.namespace)
     assert tenant.settled(all_images)["status"]["extracted"] == [

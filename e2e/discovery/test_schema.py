@@ -78,7 +78,7 @@ def test_kubectl_installs_the_crds_and_explains_their_fields(cluster):
 
 def test_the_crds_in_the_manual_are_accepted(cluster, tmp_path):
     kinds = []
-    for source in examples("crds.md", "python"):
+    for source in examples("write/crds.md", "python"):
         (tmp_path / "example.py").write_text(source)
         names = runpy.run_path(str(tmp_path / "example.py"))
         collection = cluster.path("apiextensions.k8s.io/v1", "CustomResourceDefinition")

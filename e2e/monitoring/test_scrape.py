@@ -154,7 +154,7 @@ def test_no_label_names_an_object_a_component_or_a_registry(controller, work, re
 
 def test_the_metrics_page_lists_every_family(prometheus, controller):
     page = (ROOT / "docs/metrics.md").read_text()
-    its_own_page = (ROOT / "docs/aggregated-api.md").read_text()
+    its_own_page = (ROOT / "docs/ask/aggregated-api.md").read_text()
     for short_name in re.findall(r"`(\w+)[`{]", its_own_page):
         page += f"`discovery_controller_aggregated_{short_name}`"
     families = re.findall(r"^# TYPE (?!process_)(\w+)", controller.metrics().text, re.MULTILINE)

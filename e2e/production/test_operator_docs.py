@@ -56,7 +56,7 @@ def test_every_reason_that_the_controller_expects_is_explained(controller):
 
 
 def test_the_example_tests_pass_in_a_project_of_their_own(tmp_path):
-    (tmp_path / "test_example.py").write_text(examples("testing.md", "python")[0])
+    (tmp_path / "test_example.py").write_text(examples("write/testing.md", "python")[0])
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
     assert b"2 passed" in done.stdout, done.stdout.decode()
 
@@ -65,3 +65,18 @@ def test_the_table_of_limits_has_every_limit():
     rows = [each for each in vars(limits).values() if isinstance(each, limits.Limit)]
     cells = (("any" if cell == limits.ANY else str(cell) for cell in row) for row in rows)
     assert "".join(f"| {' | '.join(row)} |\n" for row in cells) in page("tenancy.md")
+
+
+def test_every_object_of_our_kinds_in_the_manual_is_valid(cluster):
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    blocks = [
+        block
+        for each in pages
+        for block in re.findall(r"^```yaml\n(.*?)^```", each.read_text(), re.MULTILINE | re.DOTALL)
+        if re.search(r"^apiVersion: (delivery\.ocm|lifecycle\.)", block, re.MULTILINE)
+    ]
+    arguments = ("--dry-run=server", "--validate=strict", "--filename=-")
+    assert (
+        len(cluster.kubectl("apply", *arguments, input="---\n".join(blocks)).stdout.splitlines())
+        > 8
+    )

@@ -24,7 +24,7 @@ def audited(tmp_path_factory):
     """Configured with the policy and the kubeconfig that the manual shows."""
     directory = tmp_path_factory.mktemp("audit")
     authority, address = Authority(directory, "ca"), f"127.0.0.1:{free_port()}"
-    page = (ROOT / "docs/subresources.md").read_text()
+    page = (ROOT / "docs/write/subresources.md").read_text()
     policy, kubeconfig = re.findall(r"```yaml\n(.*?)```", page, re.S)[-2:]
     more = "  - {level: RequestResponse, namespaces: [everything]}\n"
     (directory / "policy").write_text(policy + more)

@@ -1,4 +1,4 @@
-"""The code of docs/subresources.md, with only the rights that it declares."""
+"""The code of docs/write/subresources.md, with only the rights that it declares."""
 
 import asyncio
 import json
@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_page_shows_the_code_that_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/subresources.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/write/subresources.md").read_text(), re.S
+    )
     *fleet, recorder = blocks
     assert "".join(fleet).split() == Path(example.__file__).read_text().split("\n", 1)[1].split()
     assert recorder in (ROOT / "examples/scale_recorder.py").read_text()

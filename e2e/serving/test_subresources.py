@@ -298,7 +298,7 @@ def test_a_tenant_whose_calls_hang_holds_up_no_other(served, tenant, neighbour, 
 
 
 def test_the_calls_in_the_manual_work(served, tenant, registry, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/aggregated-api.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/ask/aggregated-api.md").read_text()
     (tmp_path / "query.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.S)[0])
     manifests = [shop.repository(shop.publish_shop(registry)), shop.component()]
     applied = tenant.plane.apply([*manifests, shop.discovery("charts")], namespace=tenant.namespace)

@@ -75,7 +75,7 @@ def test_an_image_without_a_digest_gets_one_and_the_how_to_feeds_flux(product, r
     digest = push_image(product, registry, b"chart")
     product.push(chain("acme.org/app", "1.0.0", [image(product, registry, name="chart")]))
     product.component()
-    page = (ROOT / "docs" / "upstream.md").read_text().partition("## Feed Flux")[2]
+    page = (ROOT / "docs" / "install/upstream.md").read_text().partition("## Feed Flux")[2]
     (resource,) = documents_of(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     resource["spec"]["componentRef"]["name"] = "app"
     status = product.reaches(product.apply(resource), "Succeeded")["status"]

@@ -85,7 +85,7 @@ LARGE_QUERIES = {
     " times.slice(0, 70).map(a, times.exists_one(b, string(a) < string(b) && false)))": 437_165,
 }
 
-# The exceptions that docs/cel.md lists: cheap in cel-go's units, and too much work here.
+# The exceptions that docs/ask/cel.md lists: cheap in cel-go's units, and too much work here.
 EXCEPTIONS = {
     _ALL % "components.map(d, all + [d]).size()": 66_093,
     _ALL % "all.slice(0, 9000).filter(r, cel.bind(more, all + [r], more[0] == r)).size()": 293_117,

@@ -25,7 +25,7 @@ def test_what_takes_cel_go_half_its_limit_finishes(source, thousand_descriptors)
 
 @pytest.mark.parametrize("source", EXCEPTIONS, ids=lambda source: source[-50:])
 def test_the_documented_exceptions_are_still_exceptions(source, thousand_descriptors):
-    page = (Path(__file__).parents[2] / "docs" / "cel.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "ask/cel.md").read_text(encoding="utf-8")
     assert f"| {EXCEPTIONS[source]:,} |" in page
     with pytest.raises(cel.CostError):
         ENVIRONMENT.compile(source).evaluate(thousand_descriptors)

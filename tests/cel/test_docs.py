@@ -1,4 +1,4 @@
-"""Runs the examples and tables of docs/cel.md through the real stages."""
+"""Runs the examples and tables of docs/ask/cel.md through the real stages."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from discovery_controller.pipeline import StageError
 from discovery_controller.pipeline.expressions.functions import FUNCTIONS
 from tests.pipeline.catalogs import ask
 
-PAGE = (Path(__file__).parents[2] / "docs" / "cel.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "ask/cel.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

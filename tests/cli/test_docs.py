@@ -20,7 +20,7 @@ def arguments_of(command):
     return arguments
 
 
-@pytest.mark.parametrize("page", ["cli.md", "how-to.md", "../README.md"])
+@pytest.mark.parametrize("page", ["ask/cli.md", "ask/how-to.md", "../README.md"])
 def test_the_page_shows_what_its_commands_print(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ran = 0

@@ -134,3 +134,23 @@ def test_the_limit_of_a_cgroup(tmp_path, name, text, limit):
     (tmp_path / "memory").mkdir()
     (tmp_path / name).write_text(text)
     assert cgroup_limit(tmp_path) == limit
+
+
+async def test_without_headroom_in_the_process_large_jobs_run_one_at_a_time():
+    budget, size, running, most = MemoryBudget(2**30, MemoryError, lambda: 0), 2**26, set(), 0
+
+    async def job(name):
+        async def work():
+            nonlocal most
+            charge(size)
+            running.add(name)
+            most = max(most, len(running))
+            await asyncio.sleep(0.01)
+            running.remove(name)
+
+        with budget.account(name) as account:
+            await account.run(work)
+
+    await asyncio.gather(*map(job, "abc"))
+
+    assert (most, budget.used) == (1, 0)

@@ -3,6 +3,8 @@
 import ast
 import importlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_tutorial_shows_the_code_that_init_writes(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/write/tutorial.md").read_text(), re.DOTALL
+    )
     init.callback(project := tmp_path / "site-operator")
     files = [(project / f"{each}site_operator.py").read_text() for each in ("", "test_")]
     without_docstrings = "".join(text.split("\n", 1)[1] for text in files)
@@ -47,3 +51,10 @@ def test_an_example_uses_only_the_public_api(path):
                 assert node.attr in public("discovery_controller.runtime")
             case ast.Attribute():
                 assert not re.match("_[a-z]", node.attr)
+
+
+def test_the_readmes_operator_prints_its_manifests(tmp_path):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (script := tmp_path / "site_operator.py").write_text(code)
+    printed = subprocess.check_output([sys.executable, script, "manifests", "--image=x"], text=True)
+    assert "name: sites.web.example" in printed

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from discovery_controller.api import Deployer, Resource
-from discovery_controller.memory import DEFAULT_LIMIT, budget_for, cgroup_limit
+from discovery_controller.memory import DEFAULT_LIMIT, cgroup_limit, govern_process
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.repository import AccessOptions, Repositories
 from discovery_controller.pipeline import load_pipeline
@@ -106,7 +106,7 @@ def _services(flags: Flags, manager: Manager) -> Services:
     )
     repositories = Repositories(options, manager.registry)
     shared = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Settings)}
-    memory = budget_for(flags.memory_limit or cgroup_limit() or DEFAULT_LIMIT, manager.registry)
+    memory = govern_process(flags.memory_limit or cgroup_limit() or DEFAULT_LIMIT, manager.registry)
     memory.add_cache(repositories._shared.cache, flags.resolver_cache_size)
     return Services(Settings(**shared), repositories, pipeline, memory)
 

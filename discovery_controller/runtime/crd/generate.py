@@ -13,7 +13,7 @@ _DOT_PATH = re.compile(r"(\.[A-Za-z_][A-Za-z0-9_-]*)+")
 _ALTERNATIVES = (
     "Keep state in spec or status, make a one-off action a request resource (RequestSpec and "
     "run_once), or serve a synchronous call as an aggregated subresource; "
-    "docs/subresources.md compares them"
+    "docs/write/subresources.md compares them"
 )
 
 

@@ -17,7 +17,10 @@ from aiohttp import web
 from discovery_controller.api import Installation
 from discovery_controller.concurrency.lru import memory_of
 from discovery_controller.formats.sizes import MIB
+from discovery_controller.testing.http import exchange
 from e2e.installation.objects import binding
+from e2e.serving.proxy import ADMIN, front_proxy_tls
+from e2e.serving.replicas import ROOT
 from hack.bench.discovery.graphs import VERSION, Json, descriptor
 from hack.bench.harness import BenchError
 from hack.bench.memory.rig import DEADLINE_SECONDS, Load, Rig
@@ -130,14 +133,14 @@ def large_answers(rig: Rig) -> Callable[[], object]:
     tenants = [_following(rig, registry, "acme.test/asked") for _ in range(16)]
 
     def ask(tenant: Any) -> None:
-        path = f"/namespaces/{tenant.namespace}/components/app/query"
-        deadline = time.monotonic() + DEADLINE_SECONDS
+        path = f"{ROOT}/namespaces/{tenant.namespace}/components/app/query"
+        call = partial(exchange, rig.replica.port, path, method="POST", body=b'{"spec": {}}')
+        deadline, tls = time.monotonic() + DEADLINE_SECONDS, front_proxy_tls(rig.plane)
         # A call that has waited for memory for 55 s is told so, and a client calls again.
-        while (
-            answer := rig.replica.call(path, {"spec": {}})
-        ).code == 504 and time.monotonic() < deadline:
+        while (answer := call(headers=ADMIN, tls=tls)).code == 504 and time.monotonic() < deadline:
             pass
-        found = len(answer.body["items"]) if answer.code == 200 else answer
+        # Parsing the answer would hold up this process's registries for seconds.
+        found = answer.body.count(b'"schemaVersion"') if answer.body.endswith(b"]}") else answer
         _expect("components", found, count + 1)
 
     return lambda: _at_once([partial(ask, tenant) for tenant in tenants])

@@ -20,7 +20,7 @@ from hack.bench.harness import BenchError
 from hack.bench.peers import CACHED_BYTECODE
 from tests.ocm.scripted_registry import ScriptedRegistry
 
-DEADLINE_SECONDS = 400
+DEADLINE_SECONDS = 900
 
 
 @dataclass

@@ -103,7 +103,7 @@ def test_config_reads_the_same_however_it_was_saved(saved_as):
 
 
 def test_the_examples_in_the_manual_do_what_it_says():
-    manual = (Path(__file__).parents[3] / "docs/configuration.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/ask/configuration.md").read_text(encoding="utf-8")
     examples = re.findall(r"```yaml\n(type: \w+\.config\..*?)```", manual, re.DOTALL)
     config = parse("---\n".join(examples).encode())
     assert (
