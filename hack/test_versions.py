@@ -30,7 +30,7 @@ def lowest_bounds() -> list[str]:
         *project["project"]["optional-dependencies"]["testing"],
     ]
     lowest = [each.partition(",")[0].replace(">=", "==") for each in ours]
-    return [*lowest, *project["dependency-groups"]["dev"]]
+    return [*lowest, "hypothesis", "jsonschema", "pytest-timeout", "pytest-xdist"]
 
 
 if __name__ == "__main__":
