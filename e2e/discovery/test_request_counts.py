@@ -34,7 +34,8 @@ def test_discoveries_on_one_root_share_its_walk_and_then_its_new_child(controlle
         created = list(pool.map(tenant.discovery, (f"d{n}" for n in range(DISCOVERIES))))
     succeeded(DISCOVERIES)
     assert requests_below_the_root(store) == 2 * len(CHILDREN)
-    assert status_writes(tenant) - before == DISCOVERIES
+    # One that has waited for two seconds also says so, once.
+    assert DISCOVERIES <= status_writes(tenant) - before <= 2 * DISCOVERIES
 
     store.add(component(APP, "1.1.0", references=[*CHILDREN, "acme.org/new"]))
     store.add(component("acme.org/new"))

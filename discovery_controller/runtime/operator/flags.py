@@ -1,6 +1,8 @@
 """The flags that every operator's `run` has. It imports little, so that `--help` is quick."""
 
+import functools
 import hashlib
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,12 +46,17 @@ class StandardFlags:
         return f"{self.name}-{hashlib.sha256(scope.encode()).hexdigest()[:10]}"
 
 
-class _Flag(click.Option):
-    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """Some versions of click show the bad value in place of the cause."""
+
+    @functools.wraps(parse)
+    def explained(text: str) -> object:
         try:
-            return super().type_cast_value(ctx, value)
-        except ConfigurationError as error:
-            raise click.BadParameter(str(error), ctx, self) from None
+            return parse(text)
+        except (ValueError, ConfigurationError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return explained
 
 
 def variable_of(program: str, flag: str) -> str:
@@ -65,7 +72,9 @@ def flag_of(program: str) -> Callable[..., click.Option]:
             options |= {"is_flag": False, "flag_value": True, "default": False, "metavar": "[BOOL]"}
         else:
             options["show_default"] = "default" in options
-        return _Flag([name], envvar=variable_of(program, name), help=help, **options)
+        if inspect.isfunction(options.get("type")):
+            options["type"] = _explaining(options["type"])
+        return click.Option([name], envvar=variable_of(program, name), help=help, **options)
 
     return flag
 
