@@ -40,8 +40,9 @@ def test_discoveries_on_one_root_share_its_walk_and_then_its_new_child(controlle
     store.add(component(APP, "1.1.0", references=[*CHILDREN, "acme.org/new"]))
     store.add(component("acme.org/new"))
     store.requests.clear()
+    before = status_writes(tenant)
     tenant.component(semver="1.1.0")
     succeeded(2 * DISCOVERIES)
     assert requests_below_the_root(store) == 2
-    assert status_writes(tenant) - before == 2 * DISCOVERIES
+    assert status_writes(tenant) - before == DISCOVERIES
     assert tenant.read(created[-1])["status"]["summary"]["counts"]["resolved"] == len(CHILDREN) + 2
