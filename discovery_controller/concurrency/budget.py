@@ -314,17 +314,18 @@ class Account:
                     self._unused += size
                     self._set_own(self.own + size)
 
-    def keep_for(self, key: Hashable) -> None:
-        """Leave what it holds for a later attempt, until the memory is needed."""
+    def keep_for(self, key: Hashable) -> bool:
+        """Leave what it holds for a later attempt, and say if that is more than was there."""
         budget = self._budget
         with budget._lock:
             # Another job may have got further with the same work.
-            if len(self._holds) < len(budget._kept.get(key, ())):
-                return
+            if (gain := len(self._holds) - len(budget._kept.get(key, ()))) < 0:
+                return False
             budget._keep(key, self._holds)
             self._holds, self.held = {}, 0
             while len(budget._kept) > _MOST_KEPT + budget.waiting:
                 budget._evict()
+            return gain > 0
 
     def drop_kept(self, key: Hashable) -> None:
         with self._budget._lock:

@@ -108,7 +108,7 @@ class DiscoveryReconciler:
             account = self.catalogs.memory.account(key.namespace)
             ctx.defer(account.close)
             async with self._saying_if_slow(discovery, resolved, account, ctx):
-                outcome = await _run(pipeline, request, account, checked=not may_skip)
+                outcome = await _run(pipeline, request, account, ctx, checked=not may_skip)
         _describe(status, outcome, resolved)
         self.forget(key)
         return Result.done(message=outcome.message)
@@ -137,15 +137,26 @@ class DiscoveryReconciler:
         return ctx.if_slow(_SLOW, say)
 
 
-async def _run(pipeline: Pipeline, request: Request, account: Account, *, checked: bool) -> Outcome:
+async def _run(
+    pipeline: Pipeline,
+    request: Request,
+    account: Account,
+    ctx: Context[CachedDiscoveryStatus],
+    *,
+    checked: bool,
+) -> Outcome:
     """A failed walk leaves its descriptors for the retry, since the cache may be too small."""
     progress = request.tenant, request.root, request.catalog.fingerprint
     try:
         outcome = await account.run(lambda: pipeline.run(request, checked=checked))
     except ResolutionError as error:
-        if account.lost_what_was_kept(progress):
+        starts_over = account.lost_what_was_kept(progress)
+        got_further = account.keep_for(progress)
+        if starts_over:
             error.message += _STARTS_OVER
-        account.keep_for(progress)
+        elif got_further and error.retry_after is not None:
+            # A rate limit lets a large graph through in parts. Backing off would only delay them.
+            ctx.retry_within(max(error.retry_after, _SLOW))
         raise
     account.drop_kept(progress)
     return outcome
