@@ -5,8 +5,9 @@ from importlib.metadata import distribution
 
 from discovery_controller.cli.run.assembly import assemble
 from discovery_controller.cli.run.command import parse_flags
-from discovery_controller.runtime import Json, Manager, Permission, policy_rules
-from discovery_controller.runtime.objects.rbac import READ_VERBS
+from discovery_controller.runtime import Json, Key, Manager, Permission, policy_rules
+from discovery_controller.runtime.objects.rbac import READ_VERBS, rule_for
+from discovery_controller.runtime.objects.rbac import grant as grant_rules
 from discovery_controller.runtime.operator.manifests import Workload
 from hack.generate_crds import kinds
 
@@ -48,9 +49,11 @@ def installation_grants() -> list[Json]:
 
 
 def deployer_grants() -> list[Json]:
-    acting = grant(f"{NAME}-as-deployer", [], namespace=NAMESPACE)
-    rule = {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]}
-    acting[0]["rules"] = [rule | {"resourceNames": ["deployer"]}]
+    rule = rule_for(Permission("", "serviceaccounts", ("impersonate",)), "deployer")
+    acting = map(
+        WORKLOAD.labelled,
+        grant_rules(Key(NAMESPACE, f"{NAME}-as-deployer"), [rule], WORKLOAD.account),
+    )
     return [*grant(f"{NAME}-deployer", needs_of("--controllers=deployer")), *acting]
 
 
