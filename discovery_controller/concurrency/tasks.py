@@ -20,16 +20,21 @@ def first_error(error: BaseException) -> BaseException:
 @asynccontextmanager
 async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
     """A TaskGroup that raises its first failure, with that failure's own cause."""
-    task = asyncio.current_task()
+    task, tasks, body_ended = asyncio.current_task(), asyncio.TaskGroup(), False
     cancellations = task.cancelling() if task else 0
     try:
-        async with asyncio.TaskGroup() as tasks:
+        async with tasks:
             yield tasks
+            body_ended = True
     except BaseExceptionGroup as group:
-        # Before Python 3.13 a failed group leaves its task marked as cancelled. A timeout around
-        # it would then raise CancelledError, and not TimeoutError.
-        if sys.version_info < (3, 13) and task and task.cancelling() > cancellations:
-            task.uncancel()
+        if sys.version_info < (3, 13) and task:
+            # These versions do not take back a cancellation that the group made while it waited.
+            # A timeout around it would then raise CancelledError, and not TimeoutError.
+            if body_ended and tasks._parent_cancel_requested:  # type: ignore[attr-defined]
+                task.uncancel()
+            # They also drop a cancellation from outside if a task fails at the same time.
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError from None
         first = first_error(group)
         raise first from first.__cause__
 

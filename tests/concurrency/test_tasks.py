@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -61,3 +62,27 @@ async def test_a_timeout_still_works_after_a_group_has_failed_inside_it():
                 async with task_group() as tasks:
                     tasks.create_task(fail())
             await asyncio.Future()
+
+
+@pytest.mark.parametrize("fails_first", [True, False])
+async def test_a_deadline_that_meets_a_failure_is_not_lost(fails_first):
+    async def fail():
+        try:
+            await asyncio.sleep(0 if fails_first else 60)
+        finally:
+            raise ValueError
+
+    async def slow_to_stop():
+        try:
+            await asyncio.sleep(60)
+        finally:
+            deadline.expired() or deadline.reschedule(0)
+            await asyncio.sleep(0.01)
+
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(60 if fails_first else 0.01) as deadline:
+            with suppress(ValueError):
+                async with task_group() as tasks:
+                    tasks.create_task(slow_to_stop())
+                    tasks.create_task(fail())
+            await asyncio.sleep(1)
