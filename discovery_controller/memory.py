@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from discovery_controller.concurrency.budget import MemoryBudget
 from discovery_controller.formats.sizes import KIB, MIB, format_size
+from discovery_controller.ocm.descriptor import packed
 from discovery_controller.runtime.errors import ReconcileError
 
 EXCEEDED = "MemoryLimitExceeded"
@@ -38,13 +39,18 @@ def cgroup_limit(root: Path = Path("/sys/fs/cgroup")) -> int | None:
 
 def govern_process(limit: int, metrics: CollectorRegistry) -> MemoryBudget:
     """The budget for a process that does nothing else, so that its resident size is a guide."""
+    budget = budget_for(limit, metrics, _headroom_below(int(max(limit, SMALLEST_LIMIT) * _USABLE)))
+    budget.add_cache(packed.recent, packed.RECENT_BYTES)
+    return budget
+
+
+def _headroom_below(ceiling: int) -> Callable[[], int]:
     if platform.libc_ver()[0] != "glibc":
-        return budget_for(limit, metrics)
+        return lambda: sys.maxsize
     # By default glibc raises this threshold up to 32 MiB, and then keeps freed blocks below it.
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * KIB)
     statm, page = Path("/proc/self/statm"), os.sysconf("SC_PAGE_SIZE")
-    ceiling = int(max(limit, SMALLEST_LIMIT) * _USABLE)
-    return budget_for(limit, metrics, lambda: ceiling - int(statm.read_bytes().split()[1]) * page)
+    return lambda: ceiling - int(statm.read_bytes().split()[1]) * page
 
 
 def budget_for(

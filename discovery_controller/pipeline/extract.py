@@ -144,7 +144,7 @@ def _evaluate_once(
 ) -> Sequence[Json]:
     if not selection.components:
         return []
-    views = views_for(source, selection.components, work)
+    views = views_for(source, selection, work)
     scope = VisibleComponents(selection.graph, selection.components, work, views)
     try:
         result = program.evaluate_json({"components": views}, budget=work.budget, context=scope)

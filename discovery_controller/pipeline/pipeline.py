@@ -14,6 +14,7 @@ from discovery_controller.api import Counts, Query, Root, Summary, Verified
 from discovery_controller.concurrency.budget import charged, hold
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.ocm.config.signing import PublicKey
+from discovery_controller.ocm.descriptor.packed import count_resources
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.verify import Fault, verify_graph
@@ -295,7 +296,10 @@ def _counts_of(selection: Selection) -> Counts:
         after_reference_selector=selection.after_reference_selector,
         after_component_selector=selection.after_component_selector,
         after_resource_selector=len(selection.components),
-        resources=sum(len(selected.resources) for selected in selection.components),
+        resources=sum(
+            count_resources(each.descriptor) if each.kept is None else len(each.kept)
+            for each in selection.components
+        ),
     )
 
 

@@ -22,6 +22,7 @@ from discovery_controller.pipeline.scheduler import Work
 
 _Stage = Literal["reference", "component", "resource"]
 _UNITS_PER_ELEMENT = 15
+_PARSED_BYTES_PER_UNIT = 128
 
 
 class CelSelector:
@@ -108,7 +109,7 @@ class _Filter:
             each
             for each in components
             if self._keeps(
-                self._component(each),
+                self._component(each) if self._needs_view or self._needs_labels else {},
                 each.id._asdict(),
                 each.id,
                 VisibleComponents(graph, [each], self._work),
@@ -132,6 +133,8 @@ class _Filter:
 
     def _component(self, selected: Selected) -> Json:
         descriptor = selected.descriptor
+        if not self._needs_view:
+            self._work.step(descriptor.size / _PARSED_BYTES_PER_UNIT)
         document = view_of(descriptor, self._work) if self._needs_view else descriptor.document
         component: Json = document["component"]
         return component

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from discovery_controller.api import Query
 from discovery_controller.formats.sizes import KIB, MIB, format_size
+from discovery_controller.ocm.descriptor.packed import count_resources
 from discovery_controller.pipeline import Graph
 from discovery_controller.pipeline.encode import EncodedResult
 from discovery_controller.runtime import Json, LocalRef, Model
@@ -152,7 +153,7 @@ def _nodes(graph: Graph) -> Iterator[Json]:
             **id._asdict(),
             "repository": str(fetched.repository),
             "manifestDigest": fetched.manifest_digest,
-            "resources": len(fetched.descriptor.resources),
+            "resources": count_resources(fetched.descriptor),
         }
 
 

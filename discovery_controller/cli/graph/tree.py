@@ -5,6 +5,7 @@ from typing import Any
 
 from discovery_controller.cli.terminal import Paint, count
 from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.descriptor.packed import count_resources
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.graph.resources import ResourceFacts, resources_of
 
@@ -34,7 +35,7 @@ class TreeView:
 
     def totals(self) -> str:
         nodes = self._graph.nodes
-        resources = sum(len(node.descriptor.resources) for node in nodes.values())
+        resources = sum(count_resources(node.descriptor) for node in nodes.values())
         return f"{count(len(nodes), 'component version')}, {count(resources, 'resource')}"
 
     def lines(self) -> Iterator[str]:

@@ -19,6 +19,7 @@ from discovery_controller.concurrency.budget import hold, let_go
 from discovery_controller.concurrency.tasks import task_group
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.ocm.descriptor.model import ComponentId
+from discovery_controller.ocm.descriptor.packed import resident
 from discovery_controller.ocm.errors import OcmError
 from discovery_controller.ocm.graph.model import Graph
 from discovery_controller.ocm.repository import Fetched, RepositoryError
@@ -238,7 +239,7 @@ class _Walk:
         self.nodes[id] = fetched
         # Parsed, a descriptor takes several times its text.
         self._charge(size := max(fetched.descriptor.size, fetched.memory))
-        hold(fetched.descriptor, size, through=fetched)
+        hold(fetched.descriptor, resident(fetched.descriptor, size), through=fetched)
         for reference in fetched.descriptor.references:
             if reference.target not in self._found_in:
                 self._want(reference.target, id)

@@ -1,11 +1,9 @@
 """Turns descriptor layers into descriptors, without stalling the event loop."""
 
-import sys
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from discovery_controller.concurrency import limits
-from discovery_controller.concurrency.lru import memory_of
 from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.archive import is_gzip, iter_archive
 from discovery_controller.formats.errors import FormatError, LimitError
@@ -15,6 +13,7 @@ from discovery_controller.ocm.descriptor.model import (
     Descriptor,
     parse_descriptor,
 )
+from discovery_controller.ocm.descriptor.packed import pack
 from discovery_controller.ocm.errors import DescriptorError
 from discovery_controller.ocm.storage.layout import DESCRIPTOR_MEMBER, Pointer
 from discovery_controller.ocm.storage.store import ReadError
@@ -75,11 +74,8 @@ def _parse(layer: Pointer, data: bytes) -> Parsed:
         descriptor = parse_descriptor(_untar(data) if layer.media_type.endswith("+tar") else data)
     except (DescriptorError, FormatError) as error:
         raise ReadError(f"layer {layer.digest}: {error}") from None
-    memory = memory_of([descriptor.document, descriptor.stored_component]) + sum(
-        sys.getsizeof(reference) + sys.getsizeof(reference.target) + 8
-        for reference in descriptor.references
-    )
-    return Parsed(descriptor, layer, memory)
+    kept, memory = pack(descriptor)
+    return Parsed(kept, layer, memory)
 
 
 def _untar(data: bytes) -> bytes:

@@ -18,6 +18,7 @@ from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.singleflight import SingleFlight
 from discovery_controller.formats.sizes import KIB, MIB
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor
+from discovery_controller.ocm.descriptor.packed import resident
 from discovery_controller.ocm.repository.artifacts import ArtifactReader
 from discovery_controller.ocm.repository.errors import NotFoundError, RepositoryError
 from discovery_controller.ocm.repository.parsing import Parsed, Parser, check_layer_size
@@ -43,7 +44,7 @@ class Fetched:
     repository: RepositorySpec
     """Where the descriptor really came from, after resolvers."""
     memory: int = 0
-    """The bytes that the descriptor occupies in memory."""
+    """The bytes that the descriptor occupies in memory when it is parsed."""
     _entry: "_Entry | None" = field(default=None, repr=False, compare=False)
 
 
@@ -277,7 +278,7 @@ class RepositoryReader:
         key = (self._scope, descriptor.id)
         # During the download a later check may have found that the tag has moved on or is gone.
         if self._shared.entries.get(key) is entry:
-            self._shared.cache.put(key, fetched, memory)
+            self._shared.cache.put(key, fetched, resident(descriptor, memory))
         return fetched
 
     @contextmanager

@@ -15,8 +15,9 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.ocm.descriptor.access import Origin
 from discovery_controller.ocm.descriptor.model import ComponentId, Descriptor, Reference
+from discovery_controller.ocm.descriptor.packed import unpacked
 from discovery_controller.ocm.graph.model import Graph
-from discovery_controller.pipeline.results import Selected
+from discovery_controller.pipeline.results import Selected, Selection
 from discovery_controller.pipeline.scheduler import Work
 
 _BYTES_PER_UNIT = 16
@@ -61,16 +62,19 @@ _views = _Views()
 
 def view_of(descriptor: Descriptor, work: Work) -> Json:
     """The document with every number a double."""
-    return _views.get(descriptor, work)[0]
+    return _views.get(unpacked(descriptor), work)[0]
 
 
-def views_for(source: str, components: Sequence[Selected], work: Work) -> list[Json]:
+def views_for(source: str, selection: Selection, work: Work) -> list[Json]:
     """The views that one expression sees together. They count against the memory budget."""
     views, reads_labels = [], _MAY_READ_LABELS.search(source)
-    for selected in components:
+    for selected in selection.components:
         work.step(10)
-        document = selected.descriptor.document
-        view, size = _views.get(selected.descriptor, work)
+        parsed = unpacked(selected.descriptor)
+        if parsed is not selected.descriptor and (node := selection.graph.nodes.get(selected.id)):
+            hold(parsed, node.memory)
+        document = parsed.document
+        view, size = _views.get(parsed, work)
         # Unread, an integer gives the same JSON as its double, unless it is too large for one.
         if size and not reads_labels and not _LARGE_INTEGER.search(orjson.dumps(document)):
             view = _with_stored_labels(view, document)

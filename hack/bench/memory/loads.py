@@ -165,7 +165,9 @@ def many_tags(rig: Rig) -> Callable[[], object]:
 def rate_limited(rig: Rig) -> Callable[[], object]:
     """At full size the graph is nearly twice the cache."""
     registry, count, left = rig.registry(), 600, 400
-    _fan(registry, "acme.test/limited", count, resources=_in_memory(rig.scaled(400_000)))
+    # One long string takes as much room in the cache as it does when it is parsed.
+    labels = [{"name": "notes", "value": "n" * rig.scaled(400_000)}]
+    _fan(registry, "acme.test/limited", count, labels=labels)
     tenant, closed_until = _following(rig, registry, "acme.test/limited"), 0.0
 
     async def limit(_: web.Request) -> web.Response | None:
