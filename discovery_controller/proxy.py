@@ -12,9 +12,11 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 def proxy_for(url: URL, environ: Mapping[str, str] = os.environ) -> URL | None:
     """The proxy to reach `url` through, or None. Loopback is never proxied."""
     proxy = _setting(environ, f"{url.scheme}_proxy")
+    if not proxy:
+        return None
     host = (url.host or "").lower()
     address = _as_address(host)
-    if not proxy or host == "localhost" or (address is not None and address.is_loopback):
+    if host == "localhost" or (address is not None and address.is_loopback):
         return None
     exemptions = (entry.strip().lower() for entry in _setting(environ, "no_proxy").split(","))
     if any(entry and _exempts(entry, host, address, url.port) for entry in exemptions):

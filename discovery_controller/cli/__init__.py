@@ -4,6 +4,7 @@ Modules that define a command import only click at the top, so that `--help` and
 quick. Results go to stdout; progress, counts and errors to stderr.
 """
 
+import atexit
 import gc
 import os
 import sys
@@ -54,6 +55,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(_GC_THRESHOLD)
+        # Otherwise the interpreter searches every object for cycles as it exits.
+        atexit.register(gc.freeze)
         if sys.stdout is None:  # It was closed. A write to this one fails, with a clear message.
             sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)
         try:

@@ -4,7 +4,6 @@ The pipeline is imported only where it is used: with its models and CEL, it take
 than a small graph takes to read.
 """
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,6 +11,8 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+import uvloop
 
 from discovery_controller.cli.options import ReadOptions
 from discovery_controller.cli.terminal import Failure, InputError, note, progress_bar
@@ -179,7 +180,7 @@ def in_session(
             return await work(Session(repositories, config, pipeline))
 
     try:
-        return asyncio.run(run())
+        return uvloop.run(run())
     except OcmError as error:
         raise Failure(str(error)) from None
 

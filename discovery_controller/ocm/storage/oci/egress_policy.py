@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
@@ -28,6 +29,7 @@ class RefusedError(Exception):
         self.rule = rule
 
 
+@lru_cache(maxsize=256)
 def literal_address(host: str) -> Address | None:
     """The address that `host` spells, in any form that the system accepts; None for a name."""
     host = host.rstrip(".").partition("%")[0]
