@@ -32,6 +32,8 @@ _RESERVE_FOR_SMALL_JOBS = 32 * _MIB
 _NAMESPACE_SHARE = 16 * _MIB
 _OUTSIDE_THE_SHARE = _MIB // 4
 _MOST_KEPT = 256
+# A cache keeps this part of its size whatever the jobs need, so that small jobs stay quick.
+_LEAST_CACHE_PART = 16
 
 # What a job holds: by the id of each object, something that keeps it alive.
 _Holds = dict[int, object]
@@ -193,7 +195,8 @@ class MemoryBudget:
             free = max(0, min(self.capacity - self.used, self.cached + self._headroom()))
         wanted = sum(most for _, most in self._caches)
         for cache, most in self._caches:
-            cache.resize(most if free >= wanted else most * free // wanted)
+            share = most if free >= wanted else most * free // wanted
+            cache.resize(max(share, most // _LEAST_CACHE_PART))
 
     def _admit_one(self) -> bool:
         self._starved = False

@@ -75,7 +75,10 @@ class FairSemaphore:
 
     def _hand_out(self) -> None:
         while self._queues and self.in_use < self.limit:
-            tenant = min(self._queues, key=lambda name: self._held.get(name, 0))
+            # Few tenants hold a slot, however many wait, so the first search is short.
+            tenant = next((name for name in self._queues if name not in self._held), None)
+            if tenant is None:
+                tenant = min(self._queues, key=self._held.__getitem__)
             if not self._may_take(tenant):
                 return
             queue = self._queues.pop(tenant)

@@ -35,7 +35,7 @@ LARGE_DOWNLOADS = Limit("Descriptors of over 1 MiB from one repository host", 4,
 PARSER_THREADS = Limit("Threads that parse descriptors", 2, 1)
 REPOSITORY_THREADS = Limit("Threads that hash, rank tags and read files", 8, 2)
 DNS_THREADS = Limit("Lookups of registries' names", 64, 4)
-NEW_QUERIES = Limit("Queries in their first milliseconds", 3, 2)
+NEW_QUERIES = Limit("Queries in their first milliseconds", 16, 2)
 COSTLY_QUERIES = Limit("Queries on each of the three later levels of cost", 16, 2)
 # One at a time also merges equal calls.
 EVALUATIONS = Limit("Results that the aggregated API builds", ANY, 1)

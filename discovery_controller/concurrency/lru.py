@@ -1,5 +1,6 @@
 """A least-recently-used cache, and a measure of the memory that a JSON value takes."""
 
+import gc
 import sys
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -15,7 +16,7 @@ class LruCache(Generic[V]):
     """Bounded in bytes, in entries or in both. It is not thread-safe."""
 
     def __init__(self, max_bytes: int = sys.maxsize, *, max_entries: int = sys.maxsize) -> None:
-        self.limit = max_bytes
+        self.limit = self.full_size = max_bytes
         self._max_entries = max_entries
         self.used = 0
         self.evictions = 0
@@ -72,13 +73,8 @@ def memory_of(document: Any) -> int:
     level = [document]
     while level:
         total += sum(map(sys.getsizeof, level))
-        below: list[Any] = []
-        for value in level:
-            if type(value) is dict:
-                keys.update(value)
-                below.extend(value.values())
-            elif type(value) is list:
-                below.extend(value)
-        level = below
+        keys.update(*[value for value in level if type(value) is dict])
+        # These are the items of lists and the values of dicts, whose keys are all strings.
+        level = gc.get_referents(*level)
     # Parsers share the strings of repeated keys.
     return total + sum(map(sys.getsizeof, keys))

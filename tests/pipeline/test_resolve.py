@@ -323,3 +323,15 @@ async def test_progress_counts_fetched_and_known_versions():
     await default_pipeline().resolve(request)
 
     assert reports == [(1, 3), (2, 3), (3, 3)]
+
+
+async def test_a_small_walk_does_not_queue_behind_large_ones():
+    pipeline, large, small = default_pipeline(), AllCached(fan(1000)), AllCached(chain(5))
+    requests = [request_for(large, tenant=f"team-{number}") for number in range(100)]
+    walks = asyncio.gather(*map(pipeline.resolve, requests))
+    await asyncio.sleep(0)
+
+    await pipeline.resolve(request_for(small, tenant="small"))
+
+    assert len(large.fetches) < 5000
+    await walks

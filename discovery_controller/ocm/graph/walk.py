@@ -32,6 +32,10 @@ _FETCHES_PER_WALK = 64
 # A cached graph needs no I/O, so a walk would never yield by itself. In one turn of the event
 # loop only a few walks advance, by so many versions each.
 _VERSIONS_PER_TURN = 128
+# Starting a fetch takes as long as finding this many versions in the cache.
+_VERSIONS_PER_FETCH = 16
+# A walk this small costs no more than its reconcile, so it does not queue behind large ones.
+_SMALL_WALK = 32
 _REFERENCES_PER_TURN = 4096
 _SHOWN_AT_EACH_END = 5
 
@@ -188,28 +192,30 @@ class _Walk:
         async with self._walker.walks.hold(" ".join((tenant, *hosts))):
             self._waiting_lanes -= 1
             while lane.waiting or lane.fetching:
-                if lane.waiting and lane.fetching < _FETCHES_PER_WALK:
-                    async with self._walker.turns.hold(tenant):
-                        self._advance(lane)
-                        await asyncio.sleep(0)
-                else:
+                if not lane.waiting or lane.fetching >= _FETCHES_PER_WALK:
                     lane.changed.clear()
                     await lane.changed.wait()
+                elif len(self._found_in) <= _SMALL_WALK:
+                    self._advance(lane, 1)
+                else:
+                    async with self._walker.turns.hold(tenant):
+                        self._advance(lane, _VERSIONS_PER_TURN)
+                        await asyncio.sleep(0)
             del self._lanes[hosts]
 
-    def _advance(self, lane: _Lane) -> None:
+    def _advance(self, lane: _Lane, versions: int) -> None:
         request = self._request
-        for _ in range(_VERSIONS_PER_TURN):
-            if not lane.waiting or lane.fetching >= _FETCHES_PER_WALK:
-                return
+        while versions > 0 and lane.waiting and lane.fetching < _FETCHES_PER_WALK:
             id = lane.waiting.popleft()
             fetched = request.catalog.cached(
                 id, not_before=request.not_before, from_base=id == request.root
             )
             if fetched is None:
+                versions -= _VERSIONS_PER_FETCH
                 lane.fetching += 1
                 self._tasks.create_task(self._fetch(id, lane))
             else:
+                versions -= 1
                 self._add(id, fetched)
 
     async def _fetch(self, id: ComponentId, lane: _Lane) -> None:

@@ -278,7 +278,12 @@ class RepositoryReader:
         key = (self._scope, descriptor.id)
         # During the download a later check may have found that the tag has moved on or is gone.
         if self._shared.entries.get(key) is entry:
-            self._shared.cache.put(key, fetched, resident(descriptor, memory))
+            cache, size = self._shared.cache, resident(descriptor, memory)
+            # In a cache that is short of memory, large descriptors would flush all small ones.
+            if size > _MEDIUM_BYTES and cache.limit < cache.full_size // 4:
+                cache.discard(key)
+            else:
+                cache.put(key, fetched, size)
         return fetched
 
     @contextmanager

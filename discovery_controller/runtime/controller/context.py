@@ -86,7 +86,7 @@ class Context(Generic[AnyStatusT]):
         and runs again.
         """
         cancellable = self._cancellation.scope() if cancel_on_change else nullcontext()
-        async with self._slot.given_up(), cancellable:
+        async with self._slot.given_up(self._key.namespace), cancellable:
             yield
 
     @asynccontextmanager

@@ -1,8 +1,8 @@
 """The work queue.
 
 A key is pending at most once and held by at most one worker; one that is added while held runs
-once more afterwards. Merging keeps the earlier due time and the higher priority. A key that is
-neither pending, held nor failing takes no memory.
+once more afterwards. Merging keeps the earlier due time and the higher priority. Within a priority
+namespaces take turns. A key that is neither pending, held nor failing takes no memory.
 """
 
 import asyncio
@@ -27,6 +27,36 @@ class _Pending:
     holds_token: bool = False
 
 
+class _Line:
+    """Keys that are due. Each namespace's go oldest first, and the namespaces take turns."""
+
+    def __init__(self) -> None:
+        self._namespaces: OrderedDict[str, OrderedDict[Key, None]] = OrderedDict()
+        self.length = 0
+
+    def add(self, key: Key) -> None:
+        keys = self._namespaces.get(key.namespace)
+        if keys is None:
+            keys = self._namespaces[key.namespace] = OrderedDict()
+        self.length += key not in keys
+        keys[key] = None
+
+    def discard(self, key: Key) -> None:
+        if (keys := self._namespaces.get(key.namespace)) and key in keys:
+            self.length -= 1
+            del keys[key]
+            if not keys:
+                del self._namespaces[key.namespace]
+
+    def take(self) -> Key:
+        namespace, keys = self._namespaces.popitem(last=False)
+        key, _ = keys.popitem(last=False)
+        self.length -= 1
+        if keys:
+            self._namespaces[namespace] = keys
+        return key
+
+
 class WorkQueue:
     def __init__(
         self, name: str, backoff: Backoff, metrics: Metrics, *, standby: bool = False
@@ -36,11 +66,8 @@ class WorkQueue:
         self._backoff = backoff
         self._buckets = TokenBuckets(backoff.rate, backoff.burst) if backoff.rate else None
         self._pending: dict[Key, _Pending] = {}
-        # Due and not held, by priority, oldest first.
-        self._runnable: dict[int, OrderedDict[Key, None]] = {
-            CHANGE: OrderedDict(),
-            BACKGROUND: OrderedDict(),
-        }
+        # Due and not held, by priority.
+        self._runnable = {CHANGE: _Line(), BACKGROUND: _Line()}
         self._held_since: dict[Key, float] = {}
         self._failures: dict[Key, int] = {}
         self._has_runnable = asyncio.Event()
@@ -58,7 +85,7 @@ class WorkQueue:
 
     @property
     def depth(self) -> int:
-        return sum(map(len, self._runnable.values()))
+        return self._runnable[CHANGE].length + self._runnable[BACKGROUND].length
 
     @property
     def known_keys(self) -> set[Key]:
@@ -74,7 +101,7 @@ class WorkQueue:
             pending = self._pending[key] = _Pending(priority, due_at)
         elif pending.timer is None:
             if priority > pending.priority:
-                self._runnable[pending.priority].pop(key, None)
+                self._runnable[pending.priority].discard(key)
                 pending.priority = priority
                 self._offer(key, pending)
             return
@@ -116,7 +143,7 @@ class WorkQueue:
     def discard(self, key: Key) -> None:
         """Drop a key that a standby has collected."""
         if (pending := self._pending.pop(key, None)) is not None:
-            del self._runnable[pending.priority][key]
+            self._runnable[pending.priority].discard(key)
 
     def take_over(self) -> None:
         """End the standby. The collected keys count as due from now."""
@@ -132,7 +159,7 @@ class WorkQueue:
 
     def take(self) -> tuple[Key, int]:
         """The next key and its priority. The caller holds it until `done`."""
-        key, _ = (self._runnable[CHANGE] or self._runnable[BACKGROUND]).popitem(last=False)
+        key = self._runnable[CHANGE if self._runnable[CHANGE].length else BACKGROUND].take()
         pending = self._pending.pop(key)
         now = self._held_since[key] = asyncio.get_running_loop().time()
         self._queue_time.observe(max(0.0, now - pending.due_at))
@@ -156,11 +183,11 @@ class WorkQueue:
 
     def _offer(self, key: Key, pending: _Pending) -> None:
         if key not in self._held_since:
-            self._runnable[pending.priority][key] = None
+            self._runnable[pending.priority].add(key)
             self._has_runnable.set()
 
-    def _backlog(self, keys: OrderedDict[Key, None]) -> int:
-        return 0 if self.standby else len(keys)
+    def _backlog(self, keys: _Line) -> int:
+        return 0 if self.standby else keys.length
 
     def _bucket_of(self, key: Key) -> str:
         return key.namespace if self._backoff.per_namespace else ""

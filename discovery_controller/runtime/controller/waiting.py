@@ -4,19 +4,23 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from discovery_controller.concurrency.fair_semaphore import FairSemaphore
+
+# No namespace has this name. A reconcile starts under it, as its key is chosen only afterwards.
+_STARTING = "/"
+
 
 class Slots:
     """Limits how many reconciles work at once. Those that wait are not counted."""
 
     def __init__(self, size: int) -> None:
-        self._free = asyncio.Semaphore(size)
-        self.in_use = 0
+        self.turns = FairSemaphore(size)
         # When thousands of reconciles wait, saying so must not crowd out their results.
         self.reporting = asyncio.Semaphore(2)
 
     async def take(self) -> "Slot":
         slot = Slot(self)
-        await slot.acquire()
+        await slot.acquire(_STARTING)
         return slot
 
 
@@ -25,32 +29,30 @@ class Slot:
 
     def __init__(self, slots: Slots) -> None:
         self.reporting = slots.reporting
-        self._slots = slots
-        self._held = False
+        self._turns = slots.turns
+        self._held_as: str | None = None
         self._waits = 0
         self._ended = False
 
-    async def acquire(self) -> None:
-        await self._slots._free.acquire()
-        if self._held or self._ended:
+    async def acquire(self, tenant: str) -> None:
+        await self._turns.acquire(tenant)
+        if self._held_as is not None or self._ended:
             # Another task of this reconcile holds the slot already, or the reconcile is over.
-            self._slots._free.release()
+            self._turns.release(tenant)
         else:
-            self._held = True
-            self._slots.in_use += 1
+            self._held_as = tenant
 
     def release(self) -> None:
-        if self._held:
-            self._held = False
-            self._slots.in_use -= 1
-            self._slots._free.release()
+        tenant, self._held_as = self._held_as, None
+        if tenant is not None:
+            self._turns.release(tenant)
 
     def end(self) -> None:
         self._ended = True
         self.release()
 
     @asynccontextmanager
-    async def given_up(self) -> AsyncIterator[None]:
+    async def given_up(self, namespace: str) -> AsyncIterator[None]:
         self._waits += 1
         self.release()
         try:
@@ -59,7 +61,7 @@ class Slot:
             self._waits -= 1
             task = asyncio.current_task()
             if not self._waits and not (task is not None and task.cancelling()):
-                await self.acquire()
+                await self.acquire(namespace)
 
 
 class Superseded(Exception):

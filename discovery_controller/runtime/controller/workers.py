@@ -114,7 +114,7 @@ class Workers:
         self._timeouts = metrics.timeouts.labels(name)
         self._time = metrics.reconcile_time.labels(name)
         metrics.max_workers.labels(name).set(controller._workers)
-        metrics.active_workers.labels(name).set_function(lambda: self._slots.in_use)
+        metrics.active_workers.labels(name).set_function(lambda: self._slots.turns.in_use)
 
     def _informers_of(
         self, cluster: Cluster | None, informer_for: Callable[[Watch], Informer]

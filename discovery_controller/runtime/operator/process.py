@@ -1,6 +1,7 @@
 """Runs a manager as the whole process, and turns its end into an exit code."""
 
 import gc
+import sys
 from collections.abc import Awaitable, Callable
 
 import click
@@ -15,6 +16,10 @@ from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.operator.flags import StandardFlags
 
 _log = structlog.get_logger()
+
+# While a thread computes, the event loop waits this long for the GIL after each system call. At
+# Python's default of 5 ms, a reconcile beside a large parse takes seconds.
+_SWITCH_SECONDS = 0.0005
 
 
 def manager_for(flags: StandardFlags, config: ClusterConfig | None) -> Manager:
@@ -50,6 +55,7 @@ def run_process(
         gc.freeze()
         await run(manager)
 
+    sys.setswitchinterval(_SWITCH_SECONDS)
     configure_logging(flags.log_level, flags.log_format)
     try:
         uvloop.run(serve())

@@ -294,3 +294,15 @@ async def test_metrics_count_requests_and_lookups_and_name_nothing_of_a_tenant(s
     assert value("registry_requests_in_flight") == 0
     text = generate_latest(metrics).decode()
     assert not [word for word in ("acme", "127.0.0.1", "alice", "team-a") if word in text]
+
+
+async def test_large_descriptors_do_not_flush_a_cache_that_is_short_of_memory(repositories, server):
+    names = [f"acme.org/large-{number}" for number in range(20)]
+    server.add(*(labelled(name, "x" * 100 * KIB) for name in names))
+    repositories._shared.cache.resize(MIB)
+    catalog = open_url(repositories, server.url)
+
+    for name in (APP, *names):
+        await fetch(catalog, name)
+
+    assert catalog.cached(ID, not_before=EVER) is not None

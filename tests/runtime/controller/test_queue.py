@@ -219,3 +219,12 @@ async def test_random_operations_agree_with_a_plain_model(seed):
             case "sleep":
                 await asyncio.sleep(chance.choice([1, 3]))
                 await asyncio.sleep(0)
+
+
+@on_virtual_time
+async def test_namespaces_take_turns_within_a_priority():
+    queue, other, late = new_queue(), Key("other", "a"), Key("other", "b")
+    for key in (A, B, C, other):
+        queue.add(key)
+    queue.add(late, priority=BACKGROUND)
+    assert drain(queue) == [A, other, B, C, late]

@@ -122,6 +122,29 @@ async def test_a_waiting_reconcile_frees_its_slot_but_keeps_its_key():
 
 
 @on_virtual_time
+async def test_a_namespace_does_not_wait_for_all_of_anothers_reconciles_to_resume():
+    answered, ended = asyncio.Event(), []
+
+    async def wait(obj, ctx):
+        async with ctx.waiting():
+            await answered.wait()
+        await asyncio.sleep(0.1)
+        ended.append(obj.key.name)
+        return Result.done()
+
+    things = [thing(str(number), number + 1) for number in range(20)]
+    other = thing("other", 101)
+    other["metadata"]["namespace"] = "other"
+    async with managed(Controller.for_(Thing).build(wait, workers=2), *things) as api:
+        await asyncio.sleep(1)
+        api.watch.send(line("ADDED", other))
+        await asyncio.sleep(1)
+        answered.set()
+        await until(lambda: len(ended) == 21)
+    assert ended.index("other") < 4
+
+
+@on_virtual_time
 async def test_a_cache_that_lags_holds_the_key_for_5_s_and_then_it_is_read_live():
     async def grow(obj, ctx):
         await ctx.client.patch(Thing, obj.key, {"spec": {"size": 1}})
