@@ -21,6 +21,7 @@ from discovery_controller.runtime.objects.resource import (
     ResourceType,
     resource_type_of,
 )
+from discovery_controller.runtime.server import CERTIFICATE_LIFETIME
 from discovery_controller.runtime.server.listener import Listener
 from discovery_controller.runtime.server.rotation import Rotation
 
@@ -57,7 +58,7 @@ class AggregatedApi:
         concurrency: int = 32,
         timeout: timedelta = timedelta(seconds=55),
         max_body_bytes: int = 2**20,
-        certificate_lifetime: timedelta = timedelta(days=90),
+        certificate_lifetime: timedelta = CERTIFICATE_LIFETIME,
     ) -> None:
         """Listen on `address` while `manager` runs, on the leader and on standbys alike.
 

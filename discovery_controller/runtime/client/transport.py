@@ -101,13 +101,18 @@ def _client_timeout(seconds: float | None) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(seconds, sock_connect=_CONNECT_SECONDS)
 
 
+# Most calls have one of a few queries, and encoding one takes as long as a small reconcile.
+@lru_cache(maxsize=16)
+def _query(*params: tuple[str, str | tuple[str, ...]]) -> str:
+    return urlencode(params, doseq=True)
+
+
 class Transport:
     def __init__(self, config: ClusterConfig, metrics: Metrics | None = None) -> None:
         self.config = config
         self._credentials = Credentials(config)
         self._metrics = metrics
-        self._base = config.server.rstrip("/")
-        server = URL(self._base)
+        self._server = server = URL(config.server, encoded=True)
         self._host = f"{server.host}:{server.port}"
         self.proxy = URL(config.proxy_url) if config.proxy_url else proxy_for(server)
         self._warned: LruCache[None] = LruCache(max_entries=_REMEMBERED_WARNINGS)
@@ -235,8 +240,14 @@ class Transport:
         return self._sessions[pool]
 
     def _url(self, request: ApiRequest) -> URL:
-        query = f"?{urlencode(request.params, doseq=True)}" if request.params else ""
-        return URL(f"{self._base}{request.path}{query}", encoded=True)
+        params, server = (request.params or {}).items(), self._server
+        return URL.build(
+            scheme=server.scheme,
+            authority=server.raw_authority,
+            path=server.raw_path.rstrip("/") + request.path,
+            query_string=_query(*[(n, v if isinstance(v, str) else tuple(v)) for n, v in params]),
+            encoded=True,
+        )
 
     async def tls(self) -> ssl.SSLContext:
         return (await self._credentials.get()).tls

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, Final, Generic, Literal, Self, TypeVar, cast, get_args
+from typing import Any, Final, Generic, Literal, Self, TypeVar, cast
 
 from discovery_controller.runtime.cache.cluster import Cluster
 from discovery_controller.runtime.cache.reader import Cache
@@ -24,12 +24,12 @@ from discovery_controller.runtime.objects.rbac import READ_VERBS, Permission
 from discovery_controller.runtime.objects.resource import (
     AnyStatusT,
     Key,
-    Model,
     Object,
     ObjectT,
     Resource,
     ResourceType,
     Status,
+    model_of_field,
     resource_type_of,
 )
 
@@ -314,7 +314,7 @@ class Builder(Generic[ObjectT]):
         require_timedelta("timeout", timeout)
         kind = self._primary.kind
         may_write = has_status(kind) and (report is not _UNSAID or not kind._foreign)
-        may_write |= self._asked_for_status and status_model(kind) is not None
+        may_write |= self._asked_for_status and model_of_field(kind, "status") is not None
         if report is _UNSAID:
             report = None if kind._foreign else cast("Report[Any]", report_kstatus)
         if report is report_kstatus and kind._foreign and not has_status(kind):
@@ -377,13 +377,6 @@ def has_status(kind: type[Object]) -> bool:
     field = kind.model_fields.get("status")
     annotation = None if field is None else field.annotation
     return isinstance(annotation, type) and issubclass(annotation, Status)
-
-
-def status_model(kind: type[Object]) -> type[Model] | None:
-    """The model of the kind's status, also if the field is optional."""
-    field = kind.model_fields.get("status")
-    choices = (field.annotation, *get_args(field.annotation)) if field else ()
-    return next((c for c in choices if isinstance(c, type) and issubclass(c, Model)), None)
 
 
 def _check_signature(function: Callable[..., object]) -> None:

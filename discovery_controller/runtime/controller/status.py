@@ -75,7 +75,8 @@ class StatusWriter:
         self.direct_fields = {n: v for n, v in direct if n not in changes or changes[n] is not v}
 
     def _stored(self) -> Json | None:
-        status: Json | None = self._entry.json().get("status")
+        entry = self._entry
+        status: Json | None = entry.json().get("status") if b'"status"' in entry.data else None
         if not self._own_changes:
             return status
         merged = (status or {}) | self._own_changes

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import structlog
@@ -25,7 +26,6 @@ from discovery_controller.runtime.controller.background import BackgroundTasks
 from discovery_controller.runtime.controller.builder import (
     Controller,
     Watch,
-    status_model,
 )
 from discovery_controller.runtime.controller.claims import Claims, unselected
 from discovery_controller.runtime.controller.context import Context
@@ -51,7 +51,7 @@ from discovery_controller.runtime.errors import (
     drop_tracebacks,
 )
 from discovery_controller.runtime.metrics import Metrics
-from discovery_controller.runtime.objects.resource import Key, Object
+from discovery_controller.runtime.objects.resource import Key, Object, model_of_field
 
 _log = structlog.get_logger()
 
@@ -93,6 +93,7 @@ class Workers:
         self._cache = Cache(self._informers)
         clusters = {watch.cluster for watch in controller._watches if watch.cluster}
         self._remote = {each: Cache(self._informers_of(each, informer_for)) for each in clusters}
+        self._status_model = model_of_field(controller._primary.kind, "status")
         self._claims = self._connect_claims(informer_for)
         self._connect(informer_for)
         self._background: BackgroundTasks | None = None
@@ -105,9 +106,9 @@ class Workers:
 
         name = controller.name
         self._results = {result: metrics.reconciles.labels(name, result) for result in _RESULTS}
-        self._outcomes = metrics.outcomes
+        self._outcomes = cache(partial(metrics.outcomes.labels, name))
         for reason in controller._reasons:
-            self._outcomes.labels(name, reason)
+            self._outcomes(reason)
         self._errors = metrics.errors.labels(name)
         self._terminal_errors = metrics.terminal_errors.labels(name)
         self._panics = metrics.panics.labels(name)
@@ -287,7 +288,7 @@ class Workers:
                 run.ctx._close()
         if outcome is None:
             return Result.done()
-        self._outcomes.labels(self.controller.name, outcome.reason).inc()
+        self._outcomes(outcome.reason).inc()
         return outcome
 
     async def _reconcile(
@@ -341,8 +342,8 @@ class Workers:
         """For a reconcile's `run`, or else for a timer or a daemon."""
         scope, events, writer = self._primary.scope, self._events(entry, recorder), None
         if self.controller._writes_status:
-            if obj.status is None and (model := status_model(type(obj))):
-                obj.status = model()
+            if obj.status is None and self._status_model:
+                obj.status = self._status_model()
             endpoint, sent = (
                 Endpoint(caller, scope.resource_type),
                 run.status_writes if run else deque(maxlen=0),

@@ -4,7 +4,17 @@ import warnings
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    get_args,
+)
 
 from pydantic import (
     BaseModel,
@@ -331,6 +341,13 @@ def resource_type_of(kind: type[Object] | ResourceType) -> ResourceType:
     if not hasattr(kind, "resource_type"):
         raise ConfigurationError(f"{kind.__name__} needs `api_version=` in its class statement")
     return kind.resource_type
+
+
+def model_of_field(model: type[BaseModel], name: str) -> type[Model] | None:
+    """The model of a field that holds one, also if it is optional."""
+    annotation = field.annotation if (field := model.model_fields.get(name)) else None
+    choices = get_args(annotation) if type(None) in get_args(annotation) else (annotation,)
+    return next((c for c in choices if isinstance(c, type) and issubclass(c, Model)), None)
 
 
 def localize_times(value: object) -> None:

@@ -20,6 +20,8 @@ _log = structlog.get_logger()
 # While a thread computes, the event loop waits this long for the GIL after each system call. At
 # Python's default of 5 ms, a reconcile beside a large parse takes seconds.
 _SWITCH_SECONDS = 0.0005
+# Watch events are many objects with no cycles, so frequent collections find nothing.
+_GC_THRESHOLD = 10_000
 
 
 def manager_for(flags: StandardFlags, config: ClusterConfig | None) -> Manager:
@@ -56,6 +58,7 @@ def run_process(
         await run(manager)
 
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_GC_THRESHOLD)
     configure_logging(flags.log_level, flags.log_format)
     try:
         uvloop.run(serve())

@@ -27,6 +27,7 @@ from discovery_controller.runtime.operator.flags import (
 )
 from discovery_controller.runtime.operator.manifests import WEBHOOK_PORT, Workload
 from discovery_controller.runtime.operator.process import manager_for, run_process
+from discovery_controller.runtime.server import CERTIFICATE_LIFETIME
 
 if TYPE_CHECKING:
     from discovery_controller.runtime.webhook.webhooks import Webhooks
@@ -130,7 +131,7 @@ class Program:
                 "--webhook-cert-lifetime",
                 "Of a certificate that the operator issues.",
                 type=parse_duration,
-                default="2160h",
+                default=f"{CERTIFICATE_LIFETIME // timedelta(hours=1)}h",
                 metavar="DURATION",
             ),
         ]
@@ -140,7 +141,7 @@ class Program:
         manager: Manager,
         webhook_bind_address: str = f":{WEBHOOK_PORT}",
         webhook_cert_dir: Path | None = None,
-        webhook_cert_lifetime: timedelta = timedelta(days=90),
+        webhook_cert_lifetime: timedelta = CERTIFICATE_LIFETIME,
     ) -> Manager:
         for controller in self.controllers:
             manager.add(controller)

@@ -1,13 +1,13 @@
 """Answers a ConversionReview. Every version converts to and from its kind's hub."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin
+from typing import Any, NamedTuple, TypeVar, cast, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError, ControllerError
-from discovery_controller.runtime.objects.resource import Model, Object
+from discovery_controller.runtime.objects.resource import Model, Object, model_of_field
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -84,7 +84,7 @@ def _with_fields_of(model: type[Model], document: Json) -> Json:
     }
     for name, field in model.model_fields.items():
         if (wire := field.alias or name) in document and wire not in kept:
-            inner, value = _model_in(field.annotation), document[wire]
+            inner, value = model_of_field(model, name), document[wire]
             kept[wire] = _with_fields_of(inner, value) if inner else value
     return kept
 
@@ -105,7 +105,7 @@ def _read_partly(model: type[ModelT], document: Json) -> ModelT:
     values: Json = {}
     annotation: Any
     for name, field in model.model_fields.items():
-        wire, annotation, inner = field.alias or name, field.annotation, _model_in(field.annotation)
+        wire, annotation, inner = field.alias or name, field.annotation, model_of_field(model, name)
         if wire in document or field.is_required():
             if inner is not None:
                 values[name] = _read_partly(inner, document.get(wire) or {})
@@ -114,9 +114,3 @@ def _read_partly(model: type[ModelT], document: Json) -> ModelT:
             else:
                 values[name] = _ZEROS.get(get_origin(annotation) or annotation, lambda: None)()
     return cast("ModelT", model.model_construct(**values))
-
-
-def _model_in(annotation: Any) -> type[Model] | None:
-    """The model of a field that holds one, also if it is optional."""
-    choices = get_args(annotation) if type(None) in get_args(annotation) else (annotation,)
-    return next((c for c in choices if isinstance(c, type) and issubclass(c, Model)), None)

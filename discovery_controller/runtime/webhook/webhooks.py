@@ -19,6 +19,7 @@ from discovery_controller.runtime.objects.resource import (
     ResourceType,
     resource_type_of,
 )
+from discovery_controller.runtime.server import CERTIFICATE_LIFETIME
 from discovery_controller.runtime.server.rotation import Registration, secret_rules
 from discovery_controller.runtime.webhook.admission import AdmissionHook, Hook, Operation
 from discovery_controller.runtime.webhook.conversion import Versions
@@ -120,7 +121,7 @@ class Webhooks:
         address: str,
         *,
         cert_dir: Path | None = None,
-        certificate_lifetime: timedelta = timedelta(days=90),
+        certificate_lifetime: timedelta = CERTIFICATE_LIFETIME,
     ) -> None:
         """Listen on `address` while `manager` runs: on every replica, before the caches sync.
 
