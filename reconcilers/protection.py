@@ -17,6 +17,7 @@ from typing import Any, cast
 
 from discovery_controller.api import Component, Deployer, Discovery, Installation, Resource
 from discovery_controller.api.common import DELIVERY_API_VERSION
+from discovery_controller.formats.json_types import value_at
 from discovery_controller.runtime import (
     ApiError,
     Client,
@@ -24,7 +25,6 @@ from discovery_controller.runtime import (
     Controller,
     Forbidden,
     Index,
-    Json,
     Key,
     Manager,
     NotFound,
@@ -83,7 +83,9 @@ class Referrer:
                 key_of(item)
                 async for page in endpoint.pages(namespace=namespace, page_size=20)
                 for item in page["items"]
-                if all(_value_at(item, field) == value for field, value in wanted.items())
+                if all(
+                    value_at(item, *field.split(".")) == value for field, value in wanted.items()
+                )
             ]
         except NotFound:
             return []  # The kind is not installed.
@@ -91,13 +93,6 @@ class Referrer:
             if self.optional:
                 return []
             raise
-
-
-def _value_at(document: Json, field: str) -> object:
-    value: Any = document
-    for name in field.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 COMPONENTS_BY_REPOSITORY = Index(

@@ -46,10 +46,10 @@ class _Repository(_Holder, api_version=DELIVERY_API_VERSION, kind="Repository"):
 class _Component(_Holder, api_version=DELIVERY_API_VERSION, kind="Component"): ...
 
 
-class _UpstreamResource(_Holder, api_version=DELIVERY_API_VERSION, kind="Resource"): ...
+class _Resource(_Holder, api_version=DELIVERY_API_VERSION, kind="Resource"): ...
 
 
-_HOLDERS = {kind.resource_type.kind: kind for kind in (_Repository, _Component, _UpstreamResource)}
+_HOLDERS = {kind.resource_type.kind: kind for kind in (_Repository, _Component, _Resource)}
 
 INHERITANCE_PERMISSIONS = tuple(Permission.on(kind, "get") for kind in _HOLDERS.values())
 

@@ -14,7 +14,7 @@ REF_HELP = (
     "or a folder of descriptor files."
 )
 TRIPPED = 3
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +30,12 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option(
         "--config",
-        type=_FILE,
+        type=FILE,
         help="OCM configuration: credentials, resolvers and HTTP settings. Your docker login "
         "applies too.  [default: ~/.ocmconfig]",
     )
     @click.option(
-        "--registry-ca-file", type=_FILE, help="PEM certificates to trust beside the system's."
+        "--registry-ca-file", type=FILE, help="PEM certificates to trust beside the system's."
     )
     @click.option(
         "--registry-concurrency",

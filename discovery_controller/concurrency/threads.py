@@ -8,12 +8,12 @@ a call that never returns would keep the process from ending.
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 from discovery_controller.concurrency.fair_semaphore import FairSemaphore
 
@@ -21,6 +21,9 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 _IDLE_SECONDS = 2.0
+
+InThread = Callable[[Callable[[], Any]], Awaitable[Any]]
+"""Runs blocking work off the event loop, as `asyncio.to_thread` does."""
 
 _Inbox = SimpleQueue[Callable[[], None]]
 

@@ -12,7 +12,7 @@ from discovery_controller.api.installation import InventoryEntry
 from discovery_controller.lifecycle.apply.rollout import Rollout
 from discovery_controller.lifecycle.identity import Identity
 from discovery_controller.lifecycle.manifests.manifest import Manifest
-from discovery_controller.lifecycle.ownership import APPLY_SET, OWNER
+from discovery_controller.lifecycle.ownership import APPLY_SET, OWNER, owner_uids
 from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import Json, Object
 
@@ -97,6 +97,6 @@ async def _members(workspace: Workspace, parent: Object, but: Collection[Identit
 
 def _was_applied(live: Json, parent: Object, workspace: Workspace) -> bool:
     """The label alone does not tell, since controllers copy labels to objects of their own."""
-    owners = [each["uid"] for each in live["metadata"].get("ownerReferences", ())]
+    owners = owner_uids(live)
     marked = live["metadata"].get("annotations", {}).get(OWNER) == workspace.owner.id
     return parent.metadata.uid in owners or (marked and not owners)

@@ -33,6 +33,10 @@ def annotations_of(document: Json) -> Json:
     return document["metadata"].get("annotations") or {}
 
 
+def owner_uids(document: Json) -> tuple[str, ...]:
+    return tuple(each["uid"] for each in document["metadata"].get("ownerReferences") or ())
+
+
 def is_terminating(document: Json) -> bool:
     return bool(document["metadata"].get("deletionTimestamp"))
 

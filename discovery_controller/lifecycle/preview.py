@@ -21,7 +21,7 @@ from discovery_controller.lifecycle.manifests.dependents import Dependent, types
 from discovery_controller.lifecycle.manifests.hooks import STORED, advance
 from discovery_controller.lifecycle.manifests.manifest import MARKS, SET_BY_THE_SERVER, Manifest
 from discovery_controller.lifecycle.options import Options
-from discovery_controller.lifecycle.ownership import Owner
+from discovery_controller.lifecycle.ownership import Owner, owner_uids
 from discovery_controller.lifecycle.progress import Progress
 from discovery_controller.lifecycle.teardown import Teardown
 from discovery_controller.lifecycle.workspace import Workspace
@@ -155,7 +155,7 @@ class _Overlay(Cluster):
                 yield [item for item in now if item is not None and not self._is_collected(item)]
 
     def _is_collected(self, live: Json) -> bool:
-        owners = {each["uid"] for each in live["metadata"].get("ownerReferences") or ()}
+        owners = set(owner_uids(live))
         if collected := bool(owners) and owners <= self.deleted_uids:
             self.deleted_uids.add(live["metadata"]["uid"])
         return collected

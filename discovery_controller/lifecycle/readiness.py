@@ -4,8 +4,9 @@ A status is whatever some controller wrote, so no shape of it is taken for grant
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from discovery_controller.formats.json_types import value_at
 from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle.identity import API_SERVICE, CLAIM, CRD, JOB, POD, GroupKind
 from discovery_controller.lifecycle.manifests.annotations import Hints
@@ -26,7 +27,7 @@ _UNSEEN = Readiness("InProgress", "its controller has not seen this generation")
 def readiness_of(type_: GroupKind, live: Json, hints: Hints) -> Readiness:
     if is_terminating(live):
         return Readiness("Terminating", "is being deleted")
-    observed = _field(live, "status", "observedGeneration")
+    observed = value_at(live, "status", "observedGeneration")
     if observed is None and hints.has_observed_generation:
         observed = condition_of(live, "Ready").get("observedGeneration", -1)
     generation = live["metadata"].get("generation")
@@ -48,19 +49,13 @@ def outcome_of(type_: GroupKind, live: Json) -> Readiness | None:
         found = _job(live)
         return found if found.status in ("Current", "Failed") else None
     failure = Readiness("Failed", "has failed")
-    return {"Succeeded": READY, "Failed": failure}.get(_field(live, "status", "phase"))
-
-
-def _field(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+    return {"Succeeded": READY, "Failed": failure}.get(value_at(live, "status", "phase"))
 
 
 def condition_of(live: Json, type_: str) -> Json:
-    conditions = _field(live, "status", "conditions")
+    conditions = value_at(live, "status", "conditions")
     listed = conditions if isinstance(conditions, list) else []
-    return next((each for each in listed if _field(each, "type") == type_), {})
+    return next((each for each in listed if value_at(each, "type") == type_), {})
 
 
 def holds(live: Json, type_: str) -> bool:
@@ -82,7 +77,7 @@ def _all_hold(live: Json, *types: str) -> Readiness:
 
 def _counts(live: Json, wanted: int, *names: str, exactly: bool = True) -> Readiness:
     for name in names:
-        count = _field(live, "status", name) or 0
+        count = value_at(live, "status", name) or 0
         if count < wanted or (exactly and count != wanted):
             return Readiness("InProgress", f"{name} is {count}, not {wanted}")
     return READY
@@ -93,7 +88,7 @@ def _first_unready(*findings: Readiness) -> Readiness:
 
 
 def _replicas(live: Json) -> int:
-    replicas = _field(live, "spec", "replicas")
+    replicas = value_at(live, "spec", "replicas")
     return 1 if replicas is None else int(replicas)
 
 
@@ -102,7 +97,7 @@ def _deployment(live: Json) -> Readiness:
     if reason == "ProgressDeadlineExceeded":
         return Readiness("Failed", _said(live, "Progressing"))
     # With the largest deadline, which means none, the controller writes no such condition.
-    endless = _field(live, "spec", "progressDeadlineSeconds") == 2**31 - 1
+    endless = value_at(live, "spec", "progressDeadlineSeconds") == 2**31 - 1
     rolled_out = endless or reason in ("NewReplicaSetAvailable", "DeploymentPaused")
     counted = ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
     return _first_unready(
@@ -113,15 +108,17 @@ def _deployment(live: Json) -> Readiness:
 
 
 def _stateful_set(live: Json) -> Readiness:
-    strategy, replicas = _field(live, "spec", "updateStrategy"), _replicas(live)
-    if _field(strategy, "type") == "OnDelete":
+    strategy, replicas = value_at(live, "spec", "updateStrategy"), _replicas(live)
+    if value_at(strategy, "type") == "OnDelete":
         return READY
     running = _counts(live, replicas, "replicas", "readyReplicas")
     # The server fills in a partition of 0, which is no partition.
-    if partition := _field(strategy, "rollingUpdate", "partition"):
+    if partition := value_at(strategy, "rollingUpdate", "partition"):
         updated = _counts(live, replicas - partition, "updatedReplicas", exactly=False)
         return _first_unready(running, updated)
-    agree = _field(live, "status", "currentRevision") == _field(live, "status", "updateRevision")
+    agree = value_at(live, "status", "currentRevision") == value_at(
+        live, "status", "updateRevision"
+    )
     return _first_unready(
         running,
         _counts(live, replicas, "currentReplicas"),
@@ -137,9 +134,9 @@ def _replica_set(live: Json) -> Readiness:
 
 
 def _daemon_set(live: Json) -> Readiness:
-    if _field(live, "status", "observedGeneration") is None:
+    if value_at(live, "status", "observedGeneration") is None:
         return _UNSEEN
-    desired = _field(live, "status", "desiredNumberScheduled") or 0
+    desired = value_at(live, "status", "desiredNumberScheduled") or 0
     counted = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady")
     return _counts(live, desired, *counted, exactly=False)
 
@@ -147,7 +144,7 @@ def _daemon_set(live: Json) -> Readiness:
 def _job(live: Json) -> Readiness:
     if holds(live, "Failed"):
         return Readiness("Failed", _said(live, "Failed"))
-    if _field(live, "spec", "suspend") and not holds(live, "Complete"):
+    if value_at(live, "spec", "suspend") and not holds(live, "Complete"):
         return SUSPENDED
     return _all_hold(live, "Complete")
 
@@ -155,14 +152,14 @@ def _job(live: Json) -> Readiness:
 def _pod(live: Json) -> Readiness:
     if outcome_of(POD, live):
         return READY
-    for container in _field(live, "status", "containerStatuses") or ():
-        if _field(container, "state", "waiting", "reason") == "CrashLoopBackOff":
+    for container in value_at(live, "status", "containerStatuses") or ():
+        if value_at(container, "state", "waiting", "reason") == "CrashLoopBackOff":
             return Readiness("Failed", f"the container {shown(container['name'])} keeps crashing")
     return _all_hold(live, "Ready")
 
 
 def _claim(live: Json) -> Readiness:
-    phase = _field(live, "status", "phase")
+    phase = value_at(live, "status", "phase")
     if phase == "Lost":
         return Readiness("Failed", "has lost its volume")
     return READY if phase == "Bound" else Readiness("InProgress", "is not bound")
@@ -171,14 +168,14 @@ def _claim(live: Json) -> Readiness:
 def class_awaited_by(claim: Json) -> str | None:
     """The StorageClass of an unbound claim that no Pod uses yet. That class may wait for one."""
     used = "volume.kubernetes.io/selected-node" in annotations_of(claim)
-    if used or _claim(claim).status != "InProgress" or _field(claim, "spec", "volumeName"):
+    if used or _claim(claim).status != "InProgress" or value_at(claim, "spec", "volumeName"):
         return None
-    name: str | None = _field(claim, "spec", "storageClassName")
+    name: str | None = value_at(claim, "spec", "storageClassName")
     return name
 
 
 def _service(live: Json) -> Readiness:
-    if _field(live, "spec", "type") == "LoadBalancer" and not _field(live, "spec", "clusterIP"):
+    if value_at(live, "spec", "type") == "LoadBalancer" and not value_at(live, "spec", "clusterIP"):
         return Readiness("InProgress", "has no cluster address yet")
     return READY
 

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import orjson
 
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.archive import is_gzip, iter_archive
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.lifecycle import Manifest, ManifestError
 from discovery_controller.lifecycle.cluster.reader import Cluster
 from discovery_controller.lifecycle.identity import CRD
 from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES, read_files
-from discovery_controller.ocm.graph.content import InThread
 from discovery_controller.rendering.lookups import Capabilities, LookupServer
 from discovery_controller.rendering.redaction import redacted
 from discovery_controller.rendering.sandbox import ProgramError, Sandbox

@@ -7,10 +7,10 @@ from functools import partial
 import orjson
 
 from discovery_controller.api import Kustomize
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.lifecycle import Manifest, ManifestError
 from discovery_controller.lifecycle.identity import SECRET
 from discovery_controller.lifecycle.manifests.read import read_files
-from discovery_controller.ocm.graph.content import InThread
 from discovery_controller.rendering.redaction import data_of, redacted
 from discovery_controller.rendering.sandbox import ProgramError, Sandbox
 from discovery_controller.rendering.tree import Tree, on_disk

@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from discovery_controller.concurrency.budget import charge, charged
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.archive import gunzip, is_gzip, is_tar, iter_archive
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import KIB
 from discovery_controller.formats.text import shown
 from discovery_controller.lifecycle import ManifestError
 from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
-from discovery_controller.ocm.graph.content import InThread
 
 CHART = ("Chart.yaml",)
 KUSTOMIZATION = ("kustomization.yaml", "kustomization.yml", "Kustomization")

@@ -16,6 +16,7 @@ from discovery_controller.catalogs.roots import ResolvedComponent
 from discovery_controller.concurrency import limits
 from discovery_controller.concurrency.budget import hold, temporarily
 from discovery_controller.concurrency.lru import LruCache
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.lifecycle import Manifest, ManifestError, read_manifests
 from discovery_controller.lifecycle.cluster.reader import Cluster
@@ -25,7 +26,7 @@ from discovery_controller.lifecycle.manifests.read import (
     SUFFIXES,
 )
 from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.graph.content import Content, ContentError, InThread
+from discovery_controller.ocm.graph.content import Content, ContentError
 from discovery_controller.ocm.graph.locate import LocateError
 from discovery_controller.rendering import helm, kustomize
 from discovery_controller.rendering.sandbox import Sandbox

@@ -12,11 +12,11 @@ from functools import partial
 
 from discovery_controller.api import Installation
 from discovery_controller.concurrency.budget import charge, charged
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.sizes import MIB, format_size
 from discovery_controller.lifecycle import ManifestError
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.manifests.read import MAX_SOURCE_BYTES
-from discovery_controller.ocm.graph.content import InThread
 from discovery_controller.runtime import ApiError, Client, Key, ReconcileError, Secret
 from discovery_controller.sources.bundles import UNAVAILABLE
 

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from discovery_controller.cli.options import REF_HELP, ReadOptions, output_option, read_options
+from discovery_controller.cli.options import (
+    FILE,
+    REF_HELP,
+    ReadOptions,
+    output_option,
+    read_options,
+)
 from discovery_controller.cli.terminal import (
     Failure,
     InputError,
@@ -35,7 +41,7 @@ Example:
 @click.option("--signature", metavar="NAME", help="The signature.  [default: any that --key made]")
 @click.option(
     "--key",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     help="A PEM public key or certificate, or the CA of a signature that has certificates.",
 )
 @click.option("--resources", is_flag=True, help="Also check local blobs, and resolve images.")

@@ -5,10 +5,8 @@ from typing import BinaryIO
 
 import click
 
-from discovery_controller.cli.options import output_option
+from discovery_controller.cli.options import FILE, output_option
 from discovery_controller.cli.terminal import Failure, note, print_json, print_lines
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command(
@@ -23,10 +21,10 @@ Example:
 @click.option(
     "-n", "--namespace", metavar="NAME", help="If the file names none.  [default: the context's]"
 )
-@click.option("--kubeconfig", type=_FILE, help="[default: $KUBECONFIG, then ~/.kube/config]")
+@click.option("--kubeconfig", type=FILE, help="[default: $KUBECONFIG, then ~/.kube/config]")
 @click.option("--context", metavar="NAME", help="The kubeconfig's context.")
 @click.option(
-    "--registry-ca-file", type=_FILE, help="PEM certificates to trust beside the system's."
+    "--registry-ca-file", type=FILE, help="PEM certificates to trust beside the system's."
 )
 @click.option(
     "--allow-unsandboxed-rendering",

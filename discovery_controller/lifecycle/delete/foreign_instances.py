@@ -11,7 +11,7 @@ from discovery_controller.lifecycle.cluster.reader import CONCURRENCY, Cluster
 from discovery_controller.lifecycle.delete.plan import Instance
 from discovery_controller.lifecycle.errors import cause_of
 from discovery_controller.lifecycle.identity import CRD, Identity, group_matches, matches_any
-from discovery_controller.lifecycle.ownership import is_terminating
+from discovery_controller.lifecycle.ownership import is_terminating, owner_uids
 from discovery_controller.lifecycle.progress import NAMED, Obstacle
 from discovery_controller.lifecycle.readiness import holds
 from discovery_controller.runtime import ApiError, Json, NotFound, ResourceType
@@ -28,8 +28,7 @@ class InstanceList:
 def instance_of(type_: ResourceType, item: Json) -> Instance:
     metadata = item["metadata"]
     identity = Identity(type_.group, type_.kind, metadata.get("namespace") or "", metadata["name"])
-    owners = tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ())
-    return Instance(identity, type_.version, metadata.get("uid", ""), owners)
+    return Instance(identity, type_.version, metadata.get("uid", ""), owner_uids(item))
 
 
 async def list_instances(

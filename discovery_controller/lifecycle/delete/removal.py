@@ -34,7 +34,7 @@ from discovery_controller.lifecycle.identity import (
     ManagedTypes,
 )
 from discovery_controller.lifecycle.inventory import Phase
-from discovery_controller.lifecycle.ownership import is_terminating
+from discovery_controller.lifecycle.ownership import is_terminating, owner_uids
 from discovery_controller.lifecycle.progress import ORPHAN_INSTEAD, Obstacle, Progress, held_up
 from discovery_controller.lifecycle.workspace import Workspace
 from discovery_controller.runtime import ApiError, Conflict, Json
@@ -377,7 +377,7 @@ class Removal:
 
     def _until_gone(self, instance: Instance, why: str) -> Obstacle:
         def has_changed(live: Json) -> bool:
-            owners = tuple(each["uid"] for each in live["metadata"].get("ownerReferences") or ())
+            owners = owner_uids(live)
             return (live["metadata"].get("uid", ""), owners) != (instance.uid, instance.owners)
 
         probe = self._cluster.afresh().until_changed(

@@ -1,13 +1,12 @@
 """Fetches the content of a resource, and checks it against the digest that a signature covers."""
 
 import sys
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import orjson
 
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.archive import iter_archive
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.json_types import Json
@@ -26,8 +25,6 @@ from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.repository.charts import find_chart
 from discovery_controller.ocm.repository.contents import Artifacts, content_layer
 from discovery_controller.ocm.storage import layout
-
-InThread = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 _OF_MANIFEST = "ociArtifactDigest/v1"
 _OF_BLOB = "genericBlobDigest/v1"

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.json_types import Json
 from discovery_controller.formats.text import shown
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import ComponentId, has_digest, identity_of
 from discovery_controller.ocm.errors import OcmError
-from discovery_controller.ocm.graph.content import Content, InThread
+from discovery_controller.ocm.graph.content import Content
 from discovery_controller.ocm.repository import Fetched, OcmCatalog
 from discovery_controller.ocm.signing.digest import NORMALISATIONS, has_no_access, matches_digest
 from discovery_controller.ocm.signing.verify import verify_signature

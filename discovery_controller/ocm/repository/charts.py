@@ -1,12 +1,13 @@
 """Finds a chart in the index of a Helm repository."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
 from discovery_controller.concurrency.budget import charge, charged
+from discovery_controller.concurrency.threads import InThread
 from discovery_controller.formats.errors import FormatError
 from discovery_controller.formats.sizes import MIB
 from discovery_controller.formats.text import decode_text, shown
@@ -60,7 +61,7 @@ async def find_chart(
     repository: str,
     name: str,
     wanted: str,
-    in_thread: Callable[[Callable[[], Any]], Awaitable[Any]],
+    in_thread: InThread,
 ) -> Chart:
     folder = repository.rstrip("/") + "/"
     index = await catalog.download(f"{folder}index.yaml", limit=MAX_INDEX_BYTES)
