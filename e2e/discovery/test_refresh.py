@@ -3,8 +3,8 @@
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.discovery.manual import examples
 from e2e.discovery.tenant import LIB, condition, images, lib
+from e2e.harness.manual import examples
 from tests.ocm.scripted_registry import component as descriptor
 
 pytestmark = pytest.mark.usefixtures("controller")

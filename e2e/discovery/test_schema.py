@@ -6,8 +6,8 @@ import runpy
 import pytest
 
 from discovery_controller.testing import RequestError, eventually
-from e2e.discovery.manual import examples
 from e2e.harness.cluster import MANIFESTS
+from e2e.harness.manual import examples
 
 OURS = "delivery.ocm.software/v1alpha1"
 

@@ -15,6 +15,7 @@ DEMO_RESULTS = (
     "Discovery checkout-images  Ready  discovery succeeded with 13 results",
     "checkout > payments > postgres-operator > postgres > alpine",
     "acme-ranking==2.1.post1",
+    "/images/newsletter:1.0.0@sha256:",
     "Installation promotions  Ready",
     "DeletionBlocked",
 )

@@ -1,4 +1,4 @@
-"""Install, use, upgrade and uninstall, as docs/operations.md has them, on an empty cluster."""
+"""Install, use, upgrade and uninstall on an empty cluster, with the controller run as deployed."""
 
 import pytest
 

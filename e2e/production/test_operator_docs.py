@@ -8,16 +8,7 @@ import sys
 from discovery_controller.cli.run.command import parse_flags, run
 from discovery_controller.concurrency import limits
 from e2e.harness.manifests import MANIFESTS, ROOT, container_of, flags_of, kustomize, of_kind
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text()
-
-
-def examples(name, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
-    assert found
-    return found
+from e2e.harness.manual import examples, page
 
 
 def test_the_table_of_flags_has_every_flag_with_its_default():

@@ -1,12 +1,14 @@
 """crane pulls what `images` prints, from a real registry that holds what the Go tools wrote."""
 
 import json
+import os
 import subprocess
 
 import pytest
 
 from discovery_controller.testing import find_program
 from e2e.harness.archives import push_archive, push_artifact, read_archive
+from e2e.harness.manual import run_script, script
 from tests.cli.running import cli, cli_json
 from tests.public_data import public_data
 
@@ -54,10 +56,11 @@ def test_every_address_can_be_pulled_and_a_moved_tag_changes_none(registry, stor
     for number, address in enumerate(addresses):
         crane("pull", "--format=oci", address, tmp_path / str(number))
     assert cli_json(*verify)["resources"] == 10
-    for line in cli("images", ref, "--mirror", f"{registry.host}/m-{stored}").stdout.splitlines():
-        source, target = line.split("\t")
-        crane("copy", source, target)
-        assert source.endswith(crane("digest", target))
+    variables = os.environ | {"REF": ref, "MIRROR": f"{registry.host}/m-{stored}"}
+    run_script(script("ask/how-to.md", "crane copy"), tmp_path, variables)
+    copies = [line.split("\t") for line in (tmp_path / "images.tsv").read_text().splitlines()]
+    assert [source for source, _ in copies] == addresses
+    assert all(source.endswith(crane("digest", target)) for source, target in copies)
     if stored != "local":
         crane("copy", addresses[0], addresses[-1].partition("@")[0])
         assert cli("images", ref).stdout.split() == addresses
