@@ -10,13 +10,13 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.call import Call
 from discovery_controller.runtime.aggregated.replies import Reply, StatusError
 from discovery_controller.runtime.errors import ConfigurationError
+from discovery_controller.runtime.objects.labels import DNS_LABEL
 from discovery_controller.runtime.objects.resource import Key, ResourceType
 
 Verb = Literal["get", "create", "update", "delete"]
 Handler = Callable[[Call], Awaitable[Reply]]
 
 _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "DELETE": "delete"}
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Route:
 
 class Routes:
     def __init__(self, api_version: str) -> None:
-        if not re.fullmatch(rf"{_LABEL}(\.{_LABEL})+/{_LABEL}", api_version):
+        if not re.fullmatch(rf"{DNS_LABEL}(\.{DNS_LABEL})+/{DNS_LABEL}", api_version):
             raise ConfigurationError(
                 f"{api_version!r} is not group/version, such as subresources.example.com/v1"
             )
@@ -53,7 +53,7 @@ class Routes:
                 f"serving {self.group} would take {parent} away from the API server: "
                 f"use a group of its own, such as subresources.{parent.group}"
             )
-        if not re.fullmatch(_LABEL, route.subresource):
+        if not re.fullmatch(DNS_LABEL, route.subresource):
             raise ConfigurationError(f"{route.subresource!r} is not the name of a subresource")
         if route.verb not in _VERBS.values():
             raise ConfigurationError(f"the verb must be one of {', '.join(_VERBS.values())}")

@@ -21,10 +21,10 @@ from discovery_controller.runtime.errors import ConnectionFailed, drop_traceback
 from discovery_controller.runtime.kinds.user import User
 from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.objects.resource import Key
+from discovery_controller.runtime.server.listener import HUNG_UP
 
 _log = structlog.get_logger()
 
-_HUNG_UP = 499
 _PREFIX = "discovery_controller_aggregated_"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 
@@ -89,7 +89,7 @@ class Server:
                 refusal.force_close()
             return refusal
 
-        started, code = time.monotonic(), _HUNG_UP
+        started, code = time.monotonic(), HUNG_UP
         try:
             with self.metrics.in_flight.track_inprogress():
                 response = await self._answer(request, user, route, key)

@@ -33,18 +33,11 @@ from discovery_controller.runtime.client.typed import Client
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.manager.manager import Manager
 from discovery_controller.runtime.objects.rbac import Permission
-from discovery_controller.runtime.objects.resource import Key, ResourceType
+from discovery_controller.runtime.objects.resource import CRD, Key
 from discovery_controller.runtime.server.listener import Listener, TlsMaterial, read_body
 
 _log = structlog.get_logger()
 
-CRD = ResourceType(
-    "apiextensions.k8s.io",
-    "v1",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-    namespaced=False,
-)
 _OUTCOMES = ("delivered", "ignored", "repeated", "malformed", "failed")
 
 Handler = Callable[[AuditedChange], Awaitable[None]]

@@ -84,6 +84,11 @@ class ResourceType:
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 
+CRD = ResourceType(
+    "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
+)
+
+
 class Model(BaseModel):
     """Base of everything on the wire: snake_case in Python, camelCase in JSON.
 

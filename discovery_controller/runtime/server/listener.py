@@ -23,6 +23,9 @@ from discovery_controller.runtime.address import parse_address
 from discovery_controller.runtime.errors import ConfigurationError
 from discovery_controller.runtime.manager.probes import listening
 
+# The status under which metrics count a call whose caller did not wait for the answer.
+HUNG_UP = 499
+
 _DRAIN_SECONDS = 3.0
 # The API server sends one for each of a user's groups.
 _MAX_HEADERS = 4096

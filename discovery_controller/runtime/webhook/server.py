@@ -19,7 +19,7 @@ from discovery_controller.runtime.client.endpoint import decode_answer
 from discovery_controller.runtime.errors import ConfigurationError, ConnectionFailed
 from discovery_controller.runtime.manager.manager import Manager, one_for
 from discovery_controller.runtime.server.certificates import Issued
-from discovery_controller.runtime.server.listener import Listener, TlsMaterial, read_body
+from discovery_controller.runtime.server.listener import HUNG_UP, Listener, TlsMaterial, read_body
 from discovery_controller.runtime.server.rotation import Registration, Rotation
 
 _log = structlog.get_logger()
@@ -27,7 +27,6 @@ _log = structlog.get_logger()
 # A conversion gets a whole page of a list at once.
 _LARGEST_REVIEW = 64 * MIB
 _READ_FILES_SECONDS = 2.0
-_HUNG_UP = 499
 _PREFIX = "controller_runtime_webhook_"
 
 Answer = Callable[[Json], Awaitable[Json]]
@@ -60,7 +59,7 @@ class _Reviews:
         path, metrics = request.path, self.metrics
         if request.method != "POST" or path not in self.answers:
             return web.Response(status=404, text="this replica has no such webhook")
-        started, code = time.monotonic(), _HUNG_UP
+        started, code = time.monotonic(), HUNG_UP
         try:
             with metrics.in_flight.labels(path).track_inprogress():
                 response = await self._review(request)

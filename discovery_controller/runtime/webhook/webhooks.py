@@ -13,6 +13,7 @@ from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.errors import ConfigurationError, ControllerError
 from discovery_controller.runtime.objects.rbac import Permission, grant, rule_for
 from discovery_controller.runtime.objects.resource import (
+    CRD,
     Key,
     Object,
     ObjectT,
@@ -31,9 +32,6 @@ HubT = TypeVar("HubT", bound=Object)
 
 _CONVERT = "/convert"
 _CONVERSIONS_BETWEEN_YIELDS = 50
-_CRD = ResourceType(
-    "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
-)
 _CONFIGURATIONS = {
     mutating: ResourceType("admissionregistration.k8s.io", "v1", kind, f"{kind.lower()}s", False)
     for mutating, kind in (
@@ -224,7 +222,7 @@ class Webhooks:
                 if any(hook.mutating == mutating for hook in self._hooks)
             ),
             *(
-                Registration(_CRD, Key("", str(each.hub.resource_type)), _conversion_client)
+                Registration(CRD, Key("", str(each.hub.resource_type)), _conversion_client)
                 for each in self._versions.values()
             ),
         ]
