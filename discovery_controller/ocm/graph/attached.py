@@ -79,9 +79,24 @@ def packages_in(data: bytes) -> list[Package]:
             found = _in_tags(text)
         else:
             found = _in_document(orjson.loads(text) if text.startswith("{") else load_yaml(text))
-        return sorted({Package(*(str(part or "") for part in each)) for each in found})
-    except (LookupError, TypeError, AttributeError, ValueError, ParseError):
-        raise FormatError("it is no CycloneDX or SPDX document that can be read") from None
+        return sorted({Package(*map(_text_of, each)) for each in found})
+    except FormatError:
+        raise
+    except orjson.JSONDecodeError as error:
+        raise FormatError(f"invalid JSON: {error.msg}", error.lineno) from None
+    except ParseError as error:
+        raise FormatError("the XML is malformed", error.position[0]) from None
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise FormatError(
+            "it is neither CycloneDX in JSON or XML, nor SPDX 2 in JSON, YAML or tag-value"
+        ) from None
+
+
+def _text_of(value: object) -> str:
+    # As a number, 2.10 has become 2.1, and a search for the version would find nothing.
+    if isinstance(value, float):
+        raise FormatError(f"a version like {value} is written as a number: put it in quotes")
+    return str(value or "")
 
 
 def _in_document(document: Any) -> Iterator[tuple[Any, ...]]:

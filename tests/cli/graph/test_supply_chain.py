@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 from referencing import Registry, Resource
 
+from discovery_controller.formats.errors import FormatError
 from discovery_controller.ocm.config.signing import PublicKey
 from discovery_controller.ocm.descriptor.model import Descriptor
 from discovery_controller.ocm.errors import DescriptorError
@@ -259,6 +260,21 @@ def test_an_sbom_that_cannot_be_read_is_listed_and_passes_no_gate(tmp_path):
 def test_each_sbom_format_is_read(text):
     text = text.replace("PACKAGE", '{"name": "log4j", "version": "2"}')
     assert "log4j:2" in map(str, packages_in(text.encode()))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"bomFormat": "CycloneDX",\n"components": [', "^line 2: "),
+        ("spdxVersion: SPDX-2.3\npackages:\n\t- name: a", "^line 3: "),
+        ('<bom xmlns="http://cyclonedx.org/schema/bom/1.5">\n</b>', "^line 2: the XML"),
+        ("spdxVersion: SPDX-2.3\npackages: [{name: a, versionInfo: 2.10}]", "put it in quotes"),
+        ("<Document><spdxVersion>SPDX-2.3</spdxVersion></Document>", "SPDX 2 in JSON"),
+    ],
+)
+def test_an_unreadable_sbom_names_the_cause(text, cause):
+    with pytest.raises(FormatError, match=cause):
+        packages_in(text.encode())
 
 
 def assert_fits_the_schema(document):
