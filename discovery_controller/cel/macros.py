@@ -7,8 +7,8 @@ from discovery_controller.cel.syntax import (
     Has,
     ListLiteral,
     Literal,
+    LiteralEntry,
     Loop,
-    MapEntry,
     MapLiteral,
     Name,
     Node,
@@ -79,5 +79,5 @@ def _extreme(at: int, function: str, arguments: list[Node]) -> FunctionCall:
         ):
             raise CompileError(f"{function}() takes numbers, or one list of them", node.start)
     if len(arguments) > 2:
-        arguments = [ListLiteral(at, [MapEntry(node, optional=False) for node in arguments])]
+        arguments = [ListLiteral(at, [LiteralEntry(node, optional=False) for node in arguments])]
     return FunctionCall(at, function, arguments)

@@ -25,8 +25,8 @@ from discovery_controller.cel.syntax import (
     FunctionCall,
     ListLiteral,
     Literal,
+    LiteralEntry,
     Logic,
-    MapEntry,
     MapLiteral,
     Name,
     Node,
@@ -224,19 +224,19 @@ class _Builder:
         inner.parenthesised = True
         return _spanning(inner, parts)
 
-    def element(self, parts: _Parts) -> MapEntry:
-        return MapEntry(parts[-1], optional=len(parts) == 2)
+    def element(self, parts: _Parts) -> LiteralEntry:
+        return LiteralEntry(parts[-1], optional=len(parts) == 2)
 
-    def entry(self, parts: _Parts) -> MapEntry:
-        return MapEntry(parts[-1], optional=len(parts) == 4, key=parts[-3])
+    def entry(self, parts: _Parts) -> LiteralEntry:
+        return LiteralEntry(parts[-1], optional=len(parts) == 4, key=parts[-3])
 
     def list_lit(self, parts: _Parts) -> Node:
-        entries = [part for part in parts if isinstance(part, MapEntry)]
+        entries = [part for part in parts if isinstance(part, LiteralEntry)]
         values = [entry.value for entry in entries]
         return _spanning(ListLiteral(parts[0].start_pos, entries), parts, values)
 
     def map_lit(self, parts: _Parts) -> Node:
-        entries = [part for part in parts if isinstance(part, MapEntry)]
+        entries = [part for part in parts if isinstance(part, LiteralEntry)]
         children = [node for entry in entries for node in (entry.key, entry.value) if node]
         return _spanning(MapLiteral(parts[0].start_pos, entries), parts, children)
 

@@ -72,7 +72,7 @@ class Conditional(Node):
 
 
 @dataclass(slots=True)
-class MapEntry:
+class LiteralEntry:
     value: Node
     optional: bool
     key: Node | None = None
@@ -80,12 +80,12 @@ class MapEntry:
 
 @dataclass(slots=True, eq=False)
 class ListLiteral(Node):
-    entries: list[MapEntry]
+    entries: list[LiteralEntry]
 
 
 @dataclass(slots=True, eq=False)
 class MapLiteral(Node):
-    entries: list[MapEntry]
+    entries: list[LiteralEntry]
 
 
 @dataclass(slots=True, eq=False)
