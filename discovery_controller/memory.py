@@ -49,8 +49,14 @@ def _headroom_below(ceiling: int) -> Callable[[], int]:
         return lambda: sys.maxsize
     # By default glibc raises this threshold up to 32 MiB, and then keeps freed blocks below it.
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * KIB)
-    statm, page = Path("/proc/self/statm"), os.sysconf("SC_PAGE_SIZE")
-    return lambda: ceiling - int(statm.read_bytes().split()[1]) * page
+    resident = resident_size_reader()
+    return lambda: ceiling - resident()
+
+
+def resident_size_reader() -> Callable[[], int]:
+    # The file stays open, since after each system call the event loop has to wait for the GIL.
+    statm, page = os.open("/proc/self/statm", os.O_RDONLY), os.sysconf("SC_PAGE_SIZE")
+    return lambda: int(os.pread(statm, 128, 0).split()[1]) * page
 
 
 def budget_for(

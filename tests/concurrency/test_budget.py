@@ -1,7 +1,9 @@
 """The memory budget: bounded, fair, and free of deadlocks."""
 
 import asyncio
+import mmap
 import random
+import sys
 
 import pytest
 
@@ -10,7 +12,7 @@ from discovery_controller.concurrency.lru import LruCache
 from discovery_controller.concurrency.tasks import map_concurrently
 from discovery_controller.concurrency.threads import ThreadRunner
 from discovery_controller.formats.sizes import MIB
-from discovery_controller.memory import budget_for, cgroup_limit
+from discovery_controller.memory import budget_for, cgroup_limit, resident_size_reader
 from discovery_controller.runtime import ReconcileError
 from tests.pipeline.catalogs import until
 
@@ -154,3 +156,11 @@ async def test_without_headroom_in_the_process_large_jobs_run_one_at_a_time():
     await asyncio.gather(*map(job, "abc"))
 
     assert (most, budget.used) == (1, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_each_reading_of_the_resident_size_is_fresh():
+    resident = resident_size_reader()
+    with mmap.mmap(-1, 64 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
+        during = resident()
+    assert 48 * MIB < during - resident() < 80 * MIB
