@@ -16,7 +16,7 @@ Examples:
 @click.option(
     "--keep",
     is_flag=True,
-    help="Stay up with every feature on until Ctrl-C or SIGTERM. DIR/kubeconfig appears once "
+    help="Stay up, serving all but Deployers, until Ctrl-C or SIGTERM. DIR/kubeconfig appears once "
     "all of it is ready.",
 )
 @click.option(
