@@ -3,7 +3,8 @@ import pytest
 from discovery_controller import api
 from discovery_controller.lifecycle import read_manifests
 from discovery_controller.lifecycle.ownership import DIGEST, OWNER, Owner
-from reconcilers import component, protection, repository
+from reconcilers import component, protection, repository, resource
+from reconcilers.deployer import reconciler as deployer
 from reconcilers.installation import reconciler as installation
 from tests.api.stored_objects import OURS, RELEASES, assert_holds_all_of
 
@@ -20,8 +21,8 @@ def test_a_stored_object_opens_whole(stored):
 
 def test_every_stored_finalizer_is_still_ours_to_remove():
     stored = {name for one in OURS.values() for name in one["metadata"].get("finalizers", ())}
-    ours = {repository.FINALIZER, component.FINALIZER, protection.IN_USE, installation.FINALIZER}
-    assert stored and stored <= ours
+    ours = {each.FINALIZER for each in (repository, component, resource, deployer, installation)}
+    assert stored and stored <= ours | {protection.IN_USE}
 
 
 @pytest.mark.parametrize("release", RELEASES)
