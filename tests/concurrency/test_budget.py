@@ -61,7 +61,8 @@ async def test_any_mix_of_jobs_finishes_within_the_capacity(seed):
     await asyncio.sleep(0.002)
     for task in tasks[:5]:
         task.cancel()
-    await asyncio.wait_for(asyncio.gather(*tasks[5:]), 30)
+    async with asyncio.timeout(30):
+        await asyncio.gather(*tasks[5:])
     await asyncio.wait(tasks)
     assert budget.restarts > 0
     assert 50 * MIB < peak <= 132 * MIB

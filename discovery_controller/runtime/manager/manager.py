@@ -292,7 +292,8 @@ class Manager:
         await _cancel(working)
         await _cancel(supporting)
         with suppress(TimeoutError):
-            await asyncio.wait_for(recorder.flush(), _EVENT_FLUSH_SECONDS)
+            async with asyncio.timeout(_EVENT_FLUSH_SECONDS):
+                await recorder.flush()
         await _cancel(to_the_end)
 
     async def _until_stopped(self, work: Coroutine[Any, Any, object]) -> None:

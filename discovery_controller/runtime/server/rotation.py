@@ -112,7 +112,8 @@ class Rotation:
                     pause = _retry_delay(failures, self._pause)
                     failures += 1
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._changed.wait()
 
     async def _round(
         self, client: Client, load: Callable[[Issued | None], Awaitable[None]]
