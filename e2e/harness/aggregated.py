@@ -14,8 +14,11 @@ from discovery_controller.testing.ports import LOOPBACK
 
 
 @contextmanager
-def aggregated_api(api_version, service, namespace, verbs=("get", "list")):
-    """Serves one cluster-scoped `View` named `seen`. Yields the port and the CA."""
+def aggregated_api(api_version, service, namespace, verbs=("get", "list"), hidden=None):
+    """Serves one cluster-scoped `View` named `seen`. Yields the port and the CA.
+
+    While the event `hidden` is set, every path answers 404.
+    """
     resource = {"name": "views", "singularName": "", "kind": "View", "namespaced": False}
     view = {"apiVersion": api_version, "kind": "View", "metadata": {"name": "seen"}}
     root = f"/apis/{api_version}"
@@ -33,6 +36,8 @@ def aggregated_api(api_version, service, namespace, verbs=("get", "list")):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             document = documents.get(self.path.partition("?")[0])
+            if hidden and hidden.is_set():
+                document = None
             body = json.dumps(document or {}).encode()
             self.send_response(200 if document else 404)
             self.send_header("Content-Type", "application/json")

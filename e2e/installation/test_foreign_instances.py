@@ -1,5 +1,6 @@
 """What blocks a deletion, and what does not."""
 
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -227,6 +228,31 @@ def test_only_objects_that_can_be_deleted_block_and_an_api_that_was_up_blocks_wh
         assert site.untouched(service, config_map("a"))
     finally:
         site.plane.delete(service)
+    site.gone(installation)
+
+
+@pytest.mark.parametrize("in_the_set", [True, False])
+def test_an_available_api_that_answers_404_is_not_taken_for_empty(site, in_the_set):
+    """The API server answers so by itself until it has set up the route to a new APIService."""
+    service = dead_api(site.group)
+    service["spec"]["service"]["name"] = site.namespace
+    hidden = threading.Event()
+    with aggregated_api(f"{site.group}/v1", site.namespace, "default", hidden=hidden) as (port, _):
+        site.plane.apply(loopback_service("default", site.namespace, port))
+        try:
+            if in_the_set:
+                installation = site.install(service, config_map("a"))
+            else:
+                site.apply(service)
+                types = [{"group": site.group, "kind": "*"}]
+                installation = site.install(config_map("a"), additionalManagedTypes=types)
+            eventually(lambda: site.plane.request("GET", f"/apis/{site.group}/v1"))
+            hidden.set()
+            site.blocked(installation, "are unknown")
+            assert site.untouched(service, config_map("a"))
+        finally:
+            if site.read(service):
+                site.plane.delete(service)
     site.gone(installation)
 
 

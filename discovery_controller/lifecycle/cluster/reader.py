@@ -33,6 +33,7 @@ MAX_CONFLICTS = 5
 MAX_FAILURES = 10
 
 STORAGE_CLASSES = ResourceType("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
+_API_SERVICES = ResourceType("apiregistration.k8s.io", "v1", "APIService", "apiservices", False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,10 @@ class Cluster:
             async with self.gate():
                 listed = await self.client.request("GET", f"{root}/{quote(version, safe='')}")
         except NotFound:
+            # The API server sets up the route to an APIService in the background, at times only
+            # after it has called it Available. Until then it answers 404.
+            if group and await self._is_aggregated(name := f"{version}.{group}"):
+                raise ApiError(404, f"the APIService {name} does not serve its types") from None
             return {}
         return {
             each["kind"]: Served(
@@ -95,6 +100,12 @@ class Cluster:
             for each in listed.get("resources") or ()
             if "/" not in each["name"]
         }
+
+    async def _is_aggregated(self, name: str) -> bool:
+        with suppress(Forbidden):
+            live = await self.consult(_API_SERVICES, name)
+            return live is not None and bool(live["spec"].get("service"))
+        return False
 
     async def type_of(self, group: str, kind: str, version: str = "") -> ResourceType | None:
         """At `version` if that is served, or else at any other. Raises ApiError if unsure."""
@@ -215,7 +226,7 @@ class Cluster:
         return await self.find(type_, identity.key, metadata_only=metadata_only)
 
     async def consult(self, type_: ResourceType, name: str) -> Json | None:
-        """Read a Namespace or a StorageClass, which an account often has no right to.
+        """Read a cluster-scoped object, which an account often has no right to.
 
         The observer reads it then. Raises ApiError if neither may.
         """
