@@ -142,7 +142,7 @@ def test_the_limit_of_a_cgroup(tmp_path, name, text, limit):
 async def test_without_headroom_in_the_process_large_jobs_run_one_at_a_time():
     budget, size, running, most = MemoryBudget(2**30, MemoryError, lambda: 0), 2**26, set(), 0
 
-    async def job(name):
+    async def large_job(name):
         async def work():
             nonlocal most
             charge(size)
@@ -151,10 +151,9 @@ async def test_without_headroom_in_the_process_large_jobs_run_one_at_a_time():
             await asyncio.sleep(0.01)
             running.remove(name)
 
-        with budget.account(name) as account:
-            await account.run(work)
+        await job(budget, name, work)
 
-    await asyncio.gather(*map(job, "abc"))
+    await asyncio.gather(*map(large_job, "abc"))
 
     assert (most, budget.used) == (1, 0)
 

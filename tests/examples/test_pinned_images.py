@@ -2,9 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from discovery_controller.cli import main
+from tests.cli.running import cli_json
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -26,7 +25,6 @@ def test_the_plugged_in_stage_decides_the_query(tmp_path, monkeypatch, image, ex
     }
     (tmp_path / "app.json").write_text(json.dumps(descriptor))
     monkeypatch.syspath_prepend(EXAMPLES)
-    arguments = ["query", f"{tmp_path}//example.org/app", "-o", "json"]
-    result = CliRunner().invoke(main, [*arguments, "--pipeline", "pinned_images:plug_in"])
-    assert result.exit_code == exit_code, result.output
-    assert json.loads(result.stdout)["conditions"][0]["reason"] == reason
+    ref = f"{tmp_path}//example.org/app"
+    status = cli_json("query", ref, "--pipeline", "pinned_images:plug_in", code=exit_code)
+    assert status["conditions"][0]["reason"] == reason

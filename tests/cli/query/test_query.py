@@ -8,6 +8,7 @@ import yaml
 
 from discovery_controller.ocm.storage.publish import write_ctf
 from tests.cli.running import cli, cli_json, discovery, store
+from tests.ocm.repository.reading import ocmconfig
 from tests.ocm.scripted_registry import ScriptedRegistry, component
 from tests.pipeline.catalogs import fan, labels, resource
 
@@ -238,10 +239,6 @@ def locked():
         yield registry
 
 
-def ocm_config(*entries):
-    return json.dumps({"type": "generic.config.ocm.software/v1", "configurations": entries})
-
-
 def test_credentials_come_from_docker_login_or_the_ocm_config(locked, tmp_path):
     ref = f"{locked.url}//x/shop"
     login = {"auths": {locked.host: {"auth": base64.b64encode(b"ines:hunter2").decode()}}}
@@ -251,7 +248,7 @@ def test_credentials_come_from_docker_login_or_the_ocm_config(locked, tmp_path):
             {"type": "Credentials/v1", "properties": {"username": "ines", "password": "hunter2"}}
         ],
     }
-    config = ocm_config({"type": "credentials.config.ocm.software/v1", "consumers": [consumer]})
+    config = ocmconfig({"type": "credentials.config.ocm.software/v1", "consumers": [consumer]})
     for path, text in (("a/.docker/config.json", json.dumps(login)), ("b/.ocmconfig", config)):
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_text(text)
@@ -278,7 +275,7 @@ def test_a_resolver_leads_from_a_folder_to_a_registry(tmp_path):
         resolvers = [{"componentNamePattern": "x/{web,db}", "repository": repository}]
         config = tmp_path / "ocmconfig"
         config.write_text(
-            ocm_config({"type": "resolvers.config.ocm.software/v1alpha1", "resolvers": resolvers})
+            ocmconfig({"type": "resolvers.config.ocm.software/v1alpha1", "resolvers": resolvers})
         )
 
         assert len(names(store(tmp_path / "local", SHOP[:1]), "--config", config)) == 3
