@@ -1,12 +1,12 @@
 """Indexes, notes, folded constants and uncopied lists change the cost, and never the answer."""
 
-import gc
 import sys
 
 import pytest
 
 from discovery_controller import cel
 from tests.cel.running import ENVIRONMENT, assert_gives, failure, run
+from tests.garbage import no_collections
 
 NAN = "0.0 / 0.0"
 ONES = ", ".join(["1"] * 20)
@@ -113,9 +113,6 @@ def test_an_evaluation_leaves_nothing_for_the_garbage_collector():
     items = [[float(number)] for number in range(100)]
     program = ENVIRONMENT.compile("components.all(x, x in components)")
     references = sys.getrefcount(items)
-    gc.disable()
-    try:
+    with no_collections():
         assert program.evaluate({"components": items}) is True
         assert sys.getrefcount(items) == references
-    finally:
-        gc.enable()

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from discovery_controller.ocm.config import ConfigSource, parse_config
 from discovery_controller.ocm.repository import Repositories
 from discovery_controller.ocm.repository_spec import parse_oci_spec
 from discovery_controller.pipeline import ResolutionError, default_pipeline
 from discovery_controller.pipeline.resolve import GraphResolver
+from tests.ocm.config.config_files import load, pattern, patterns
 from tests.ocm.scripted_registry import ScriptedRegistry, component
 from tests.pipeline.catalogs import (
     MemoryCatalog,
@@ -51,16 +51,8 @@ def request_to(repositories):
     return request_to
 
 
-def resolving(pattern, registry):
-    text = f"""
-type: generic.config.ocm.software/v1
-configurations:
-- type: resolvers.config.ocm.software/v1alpha1
-  resolvers:
-  - componentNamePattern: "{pattern}"
-    repository: {{type: OCIRegistry, baseUrl: "{registry.url}"}}
-"""
-    return parse_config([ConfigSource("test", text.encode())], allow_local_paths=False)
+def resolving(glob, registry):
+    return load(patterns(pattern(glob, registry.url)))
 
 
 async def test_each_version_is_fetched_once_however_many_paths_lead_to_it():

@@ -1,7 +1,6 @@
 """Configurations as the kubelet and the first OCM command line take them."""
 
 import base64
-import ssl
 
 import pytest
 from aiohttp import web
@@ -10,9 +9,8 @@ from discovery_controller.ocm.config import ConfigSource, parse_config
 from discovery_controller.ocm.errors import RepositorySpecError
 from discovery_controller.ocm.repository import Repositories
 from discovery_controller.ocm.repository_spec import parse_oci_spec, parse_repository_spec
-from discovery_controller.testing.certificates import Authority
 from tests.ocm.repository.reading import APP, failure, fetch, login, open_url
-from tests.ocm.scripted_registry import ScriptedRegistry, component
+from tests.ocm.scripted_registry import component
 
 
 @pytest.mark.parametrize(
@@ -35,19 +33,16 @@ async def test_the_keys_of_a_pull_secret_match_as_for_the_kubelet(key, registry,
 
 
 @pytest.mark.parametrize("form", ["stringdata", "data", "certificateAuthority"])
-async def test_a_tenants_ca_is_trusted_for_that_tenant_alone(tmp_path, form):
-    authority = Authority(tmp_path, "ca")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*authority.server())
+async def test_a_tenants_ca_is_trusted_for_that_tenant_alone(authority, tls_server, form):
     pem = authority.certificate.read_text()
-    async with ScriptedRegistry(tls=tls) as registry, Repositories() as repositories:
-        registry.add(component(APP))
+    async with Repositories() as repositories:
+        tls_server.add(component(APP))
         root = {form: base64.b64encode(pem.encode()).decode() if form == "data" else pem}
         entry = {"type": "rootcerts.config.ocm.software", "rootCertificates": [root]}
         if form == "certificateAuthority":
-            entry = login(registry, certificateAuthority=pem)
-        await fetch(open_url(repositories, registry.url, entry))
-        assert "not trusted" in str(await failure(fetch(open_url(repositories, registry.url))))
+            entry = login(tls_server, certificateAuthority=pem)
+        await fetch(open_url(repositories, tls_server.url, entry))
+        assert "not trusted" in str(await failure(fetch(open_url(repositories, tls_server.url))))
 
 
 async def test_a_credential_repository_for_npm_is_passed_over(repositories, server):
