@@ -22,6 +22,7 @@ from discovery_controller.runtime import (
     NotFound,
     ResourceType,
 )
+from discovery_controller.runtime.kinds.apiregistration_v1 import APIService
 
 Gate = Callable[[], AbstractAsyncContextManager[object]]
 
@@ -33,7 +34,6 @@ MAX_CONFLICTS = 5
 MAX_FAILURES = 10
 
 STORAGE_CLASSES = ResourceType("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
-_API_SERVICES = ResourceType("apiregistration.k8s.io", "v1", "APIService", "apiservices", False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ class Cluster:
 
     async def _is_aggregated(self, name: str) -> bool:
         with suppress(Forbidden):
-            live = await self.consult(_API_SERVICES, name)
+            live = await self.consult(APIService.resource_type, name)
             return live is not None and bool(live["spec"].get("service"))
         return False
 

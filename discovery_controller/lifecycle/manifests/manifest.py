@@ -16,13 +16,14 @@ from discovery_controller.lifecycle.identity import API_SERVICE, CONTAINERS, CRD
 from discovery_controller.lifecycle.manifests.annotations import PREFIX, Directives, read_directives
 from discovery_controller.lifecycle.ownership import ADOPTED_KEYS, DIGEST, OWNER, UPSTREAM_OWNER
 from discovery_controller.runtime import Json
+from discovery_controller.runtime.objects.labels import DNS_LABEL
 
 NO_HELM = "a Helm chart must be rendered: give the whole chart, and its folder as spec.path"
 NO_KUSTOMIZE = "a kustomization must be built: give all its files, and its folder as spec.path"
 
 _API_VERSION = re.compile(r"(?:([a-z0-9][-a-z0-9.]{0,252})/)?([a-z0-9][-a-z0-9]{0,62})")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_NAMESPACE = re.compile(DNS_LABEL)
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]{1,512}")
 MARKS = (OWNER, DIGEST, ADOPTED_KEYS, UPSTREAM_OWNER)
 # What `kubectl get -o yaml` leaves in a file.

@@ -3,18 +3,17 @@
 from discovery_controller.formats.json_types import Json
 from discovery_controller.runtime.aggregated.authentication import SETTINGS
 from discovery_controller.runtime.aggregated.authorization import REVIEW
+from discovery_controller.runtime.kinds.apiregistration_v1 import APIService
 from discovery_controller.runtime.objects.rbac import (
     Permission,
     binding,
     grant,
     rule_for,
 )
-from discovery_controller.runtime.objects.resource import Key, ResourceType
+from discovery_controller.runtime.objects.resource import Key
 from discovery_controller.runtime.server.rotation import Registration, secret_rules
 
-API_SERVICE = ResourceType(
-    "apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False
-)
+API_SERVICE = APIService.resource_type
 
 _SETTINGS_READER = "extension-apiserver-authentication-reader"
 
