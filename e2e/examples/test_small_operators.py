@@ -9,6 +9,7 @@ from discovery_controller.testing import eventually
 from e2e.examples.shipped import Shipped
 from e2e.harness.cluster import new_control_plane
 from e2e.harness.controller import COMMAND
+from e2e.harness.processes import succeed
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +88,7 @@ def test_a_new_project_passes_its_tests_and_the_linters_as_written(tmp_path):
         ["my_shop_operator", "manifests", "--image=x"],
     ):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST")}
-        done = subprocess.run(
-            [sys.executable, "-m", *command],
-            cwd=project,
-            env=environment,
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+        succeed(sys.executable, "-m", *command, cwd=project, env=environment)
 
     (project / "README.md").write_text("mine")
     again = subprocess.run([COMMAND, "init", project], capture_output=True, text=True)

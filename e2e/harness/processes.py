@@ -1,6 +1,12 @@
-"""Finding what a command left running."""
+"""Running a command, and finding what one left running."""
 
 import subprocess
+
+
+def succeed(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def in_session(session_id):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from e2e.harness.manifests import ROOT
+from e2e.harness.processes import succeed
 from e2e.image.images import Images
-from e2e.packaging.commands import succeed
 
 BASE = ROOT / "build/image/base.tar"
 _PACKAGES = "python3,python3-venv,python3-pip,python-is-python3,ca-certificates,libstdc++6"

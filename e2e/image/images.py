@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from e2e.packaging.commands import succeed
+from e2e.harness.processes import succeed
 
 SERVICE_ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
 

@@ -17,8 +17,8 @@ from e2e.harness import shop
 from e2e.harness.controller import COMMAND
 from e2e.harness.manifests import ROOT, kustomize, of_kind
 from e2e.harness.metrics import Metrics
+from e2e.harness.processes import succeed
 from e2e.image.images import SERVICE_ACCOUNT
-from e2e.packaging.commands import succeed
 from e2e.rendering.reaching import CANARY, attempts
 from e2e.rendering.sources import web_server
 

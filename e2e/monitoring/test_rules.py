@@ -1,13 +1,13 @@
 """The alert rules under promtool, and the objects that carry them to a cluster."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from discovery_controller.formats.yaml.documents import load_yaml
 from e2e.harness.manifests import MANIFESTS, ROOT, helm_template, kustomize, of_kind
+from e2e.harness.processes import succeed
 
 RULES = MANIFESTS / "monitoring/alerts.yaml"
 ALERTS = [rule["alert"] for rule in load_yaml(RULES.read_bytes())["groups"][0]["rules"]]
@@ -15,9 +15,7 @@ CASES = load_yaml(Path(__file__).with_name("alert_cases.yaml").read_bytes())
 
 
 def promtool(*args):
-    done = subprocess.run(["promtool", *args], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return succeed("promtool", *args)
 
 
 def test_promtool_accepts_the_rules():

@@ -21,12 +21,6 @@ DEMO_RESULTS = (
 )
 
 
-def succeed(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 class Job(subprocess.Popen):
     def running(self, program):
         return any(program in command for command in in_session(self.pid))

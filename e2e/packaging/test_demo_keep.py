@@ -7,7 +7,8 @@ import subprocess
 from discovery_controller.cli.demo.tour import RESULT_PATH
 from discovery_controller.testing import find_program
 from e2e.harness.controller import COMMAND
-from e2e.packaging.commands import assert_nothing_is_left, job, succeed
+from e2e.harness.processes import succeed
+from e2e.packaging.commands import assert_nothing_is_left, job
 
 
 def test_everything_works_once_the_kubeconfig_appears_and_sigterm_ends_it(new_user, tmp_path):

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.harness.processes import in_session
-from e2e.packaging.commands import DEMO_RESULTS, assert_nothing_is_left, job, succeed
+from e2e.harness.processes import in_session, succeed
+from e2e.packaging.commands import DEMO_RESULTS, assert_nothing_is_left, job
 
 MAKE_DEMO = ("make", "demo", f"PYTHON={sys._base_executable}")
 

@@ -9,7 +9,8 @@ import pytest
 from e2e.harness import shop
 from e2e.harness.cluster import controller_kubeconfig
 from e2e.harness.controller import ControllerProcess
-from e2e.packaging.commands import DEMO_RESULTS, assert_nothing_is_left, job, succeed
+from e2e.harness.processes import succeed
+from e2e.packaging.commands import DEMO_RESULTS, assert_nothing_is_left, job
 
 USERS_TEST = """
 from discovery_controller.runtime import ConfigMap

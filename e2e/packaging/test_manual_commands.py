@@ -11,7 +11,8 @@ from e2e.harness.cluster import new_control_plane
 from e2e.harness.controller import COMMAND
 from e2e.harness.manifests import MANIFESTS, ROOT
 from e2e.harness.manual import NEEDS, examples, run_script, script
-from e2e.packaging.commands import job, succeed
+from e2e.harness.processes import succeed
+from e2e.packaging.commands import job
 
 # Each block is named by its page and by some of its words.
 INSTALL = "operations.md", "-k deploy\nkubectl --namespace"

@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 
 from discovery_controller.testing import find_program
 from e2e.harness.archives import push_archive, push_artifact, read_archive
 from e2e.harness.manual import run_script, script
+from e2e.harness.processes import succeed
 from tests.cli.running import cli, cli_json
 from tests.public_data import public_data
 
@@ -16,11 +16,7 @@ ARCHIVE = public_data("ocm/signed/v2-copy-resources.tgz")
 
 
 def crane(*arguments):
-    done = subprocess.run(
-        [find_program("crane"), *map(str, arguments)], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+    return succeed(find_program("crane"), *arguments).strip()
 
 
 def as_artifacts(registry, prefix, stored):
