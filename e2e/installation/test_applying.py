@@ -114,10 +114,8 @@ def test_drift_is_repaired_and_only_ssa_override_drops_hand_edits(site):
     installation = site.install(strict, lenient, seed, config_map("lost"), requeueInterval="1s")
     edit = {"data": {"value": "edited", "extra": "x"}}
     edit["metadata"] = {"finalizers": ["test.example/own", HOLD]}
-    for name in ("seed", "strict", "lenient"):
-        path = site.plane.path("v1", "ConfigMap", name, namespace=site.namespace)
-        merge = "application/merge-patch+json"
-        site.plane.request("PATCH", f"{path}?fieldManager=kubectl-edit", edit, content_type=merge)
+    for obj in (seed, strict, lenient):
+        site.edit(obj, edit)
     site.delete(config_map("lost"))
     eventually(lambda: site.read(strict)["data"] == {"value": "1"})
     eventually(lambda: site.read(lenient)["data"] == {"value": "1", "extra": "x"})

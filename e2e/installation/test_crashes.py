@@ -17,7 +17,6 @@ from e2e.installation.site import Site, is_marked, phases, ready_condition
 
 # A write that hangs keeps its worker, and here many do.
 FLAGS = ("--controllers=installation", "--workers=100")
-STRANGER = config_map("stranger")
 KEPT = config_map("kept", steer={"delete-policy": "orphan", "apply-order": 1})
 STEP = config_map("step", steer={"purge-order": 2, "apply-order": 2})
 
@@ -93,9 +92,9 @@ def test_a_kill_at_any_write_leaks_nothing_and_deletes_nothing_foreign(
 
     def drive(planned):
         sites = [new_site(plane) for _ in planned]
-        for earlier in ("apply",) if run != "apply" else ():
+        if run != "apply":
             for site in sites:
-                begin(site, earlier)
+                begin(site, "apply")
             for site in sites:
                 site.reaches(site.installation, "Ready")
         for site, cut in zip(sites, planned, strict=True):

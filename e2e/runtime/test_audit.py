@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import re
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,9 +12,9 @@ from discovery_controller.runtime.audit import AuditWebhook
 from discovery_controller.testing import ControlPlane, async_eventually, eventually, free_port
 from discovery_controller.testing.certificates import Authority
 from discovery_controller.testing.process import Process
+from e2e.harness.manifests import ROOT
+from e2e.harness.manual import examples
 from examples.fleet_subresources import Fleet
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +22,7 @@ def audited(tmp_path_factory):
     """Configured with the policy and the kubeconfig that the manual shows."""
     directory = tmp_path_factory.mktemp("audit")
     authority, address = Authority(directory, "ca"), f"127.0.0.1:{free_port()}"
-    page = (ROOT / "docs/write/subresources.md").read_text()
-    policy, kubeconfig = re.findall(r"```yaml\n(.*?)```", page, re.S)[-2:]
+    policy, kubeconfig = examples("write/subresources.md", "yaml")[-2:]
     more = "  - {level: RequestResponse, namespaces: [everything]}\n"
     (directory / "policy").write_text(policy + more)
     kubeconfig = kubeconfig.replace("127.0.0.1:9443", address)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import ssl
 from pathlib import Path
 
@@ -10,17 +9,14 @@ import aiohttp
 
 from discovery_controller.runtime import ClusterConfig, Key, crd_for, policy_rules
 from discovery_controller.testing import async_eventually, free_port
+from e2e.harness.manifests import ROOT
+from e2e.harness.manual import examples
 from e2e.serving.proxy import grant, registered
 from examples import fleet_subresources as example
 
-ROOT = Path(__file__).parents[2]
-
 
 def test_the_page_shows_the_code_that_runs():
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/write/subresources.md").read_text(), re.S
-    )
-    *fleet, recorder = blocks
+    *fleet, recorder = examples("write/subresources.md", "python")
     assert "".join(fleet).split() == Path(example.__file__).read_text().split("\n", 1)[1].split()
     assert recorder in (ROOT / "examples/scale_recorder.py").read_text()
 

@@ -6,7 +6,7 @@ import pytest
 
 from discovery_controller.testing import eventually
 from e2e.harness import cluster as shipped
-from e2e.serving.replicas import GROUP, ROOT, replicas_on
+from e2e.serving.replicas import GROUP, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -15,12 +15,6 @@ def cluster():
     with shipped.new_control_plane(flag) as plane:
         shipped.install(plane)
         yield plane
-
-
-@pytest.fixture(scope="module")
-def served(cluster, start_module_controller):
-    with replicas_on(cluster, start_module_controller) as running:
-        yield running
 
 
 def test_the_secret_gets_its_owner(served):

@@ -4,16 +4,16 @@ import json
 import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from discovery_controller.testing import eventually
-from e2e.discovery.tenant import APP, IMAGES, LIB, app, condition, images, lib, ocm_config
-from e2e.harness import shop
+from e2e.discovery.tenant import APP, IMAGES, LIB, app, condition, images, lib
+from e2e.harness import manual, shop
 from e2e.harness.manifests import kustomize, of_kind
 from e2e.serving.proxy import ADMIN, client_tls, direct, grant
 from e2e.serving.replicas import GROUP, ROOT
+from tests.ocm.repository.reading import ocmconfig
 from tests.ocm.scripted_registry import component
 
 pytestmark = pytest.mark.usefixtures("served")
@@ -258,7 +258,7 @@ def test_a_call_uses_only_what_the_component_propagates(served, tenant, store):
             {"type": "Credentials/v1", "properties": {"username": "user", "password": "secret"}}
         ],
     }
-    config = ocm_config({"type": "credentials.config.ocm.software", "consumers": [consumer]})
+    config = ocmconfig({"type": "credentials.config.ocm.software", "consumers": [consumer]})
     entry = tenant.secret("registry", config)
     tenant.ready_component(ocmConfig=[entry])
 
@@ -298,8 +298,8 @@ def test_a_tenant_whose_calls_hang_holds_up_no_other(served, tenant, neighbour, 
 
 
 def test_the_calls_in_the_manual_work(served, tenant, registry, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/ask/aggregated-api.md").read_text()
-    (tmp_path / "query.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.S)[0])
+    page = manual.page("ask/aggregated-api.md")
+    (tmp_path / "query.yaml").write_text(manual.examples("ask/aggregated-api.md", "yaml")[0])
     manifests = [shop.repository(shop.publish_shop(registry)), shop.component()]
     applied = tenant.plane.apply([*manifests, shop.discovery("charts")], namespace=tenant.namespace)
     shop.when_reconciled(tenant.plane, applied[-1])
