@@ -9,6 +9,7 @@ from discovery_controller.api.cached import WITHOUT_PAYLOAD
 from discovery_controller.cli.run.assembly import assemble
 from discovery_controller.cli.run.command import parse_flags
 from discovery_controller.runtime import policy_rules
+from discovery_controller.services import DEFAULT_CONTROLLERS
 from reconcilers.conventions import next_poll
 
 READ = {"get", "list", "watch"}
@@ -28,7 +29,7 @@ def writes(verbs):
 
 
 def test_the_default_controllers_write_only_our_kinds_and_never_list_secrets():
-    verbs = granted("repository,component,discovery,refresh")
+    verbs = granted(",".join(DEFAULT_CONTROLLERS))
     assert verbs["secrets"] == verbs["configmaps"] == {"get"}
     assert writes(verbs) == {
         "events": {"create", "patch"},
@@ -36,6 +37,8 @@ def test_the_default_controllers_write_only_our_kinds_and_never_list_secrets():
         "repositories/status": {"patch"},
         "components": {"patch"},
         "components/status": {"patch"},
+        "resources": {"patch"},
+        "resources/status": {"patch"},
         "discoveries/status": {"patch"},
         "refreshrequests": {"delete"},
         "refreshrequests/status": {"patch"},
