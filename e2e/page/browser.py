@@ -1,6 +1,5 @@
 """Headless Chromium, driven over the DevTools protocol on a pair of pipes."""
 
-import base64
 import itertools
 import json
 import os
@@ -76,9 +75,9 @@ class Browser:
         message, _, self._unread = self._unread.partition(b"\0")
         return json.loads(message)
 
-    def open(self, url, *, width=1440, height=900, scale=1, dark=False):
-        self.resize(width, height, scale)
-        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+    def open(self, url, *, width=1440, height=900):
+        self.resize(width, height)
+        scheme = {"name": "prefers-color-scheme", "value": "light"}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
         for address in ("about:blank", url):
             self.events.clear()
@@ -86,8 +85,8 @@ class Browser:
             while not self._seen("Page.loadEventFired"):
                 self.events.append(self._receive())
 
-    def resize(self, width, height, scale=1):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **metrics)
 
     def _seen(self, *methods):
@@ -144,6 +143,3 @@ class Browser:
     def search(self, text):
         self.press("/")
         self.call("Input.insertText", text=text)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
